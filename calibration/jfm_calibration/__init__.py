@@ -1,0 +1,1 @@
+"""Bus set-up, tensioning, glove zeroing and excitation."""

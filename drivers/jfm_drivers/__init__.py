@@ -1,0 +1,1 @@
+"""Servo and glove drivers, their wire-level emulators, and the simulated finger."""

@@ -1,0 +1,40 @@
+"""The station behind --sim."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from jfm_drivers.sim.devices import SimBus, SimGlove
+from jfm_drivers.sim.plant import Plant
+from jfm_drivers.sim.rigs import choose_rig, stock_rig_path
+from jfm_drivers.sim.sensing import Sensing
+from jfm_rt.clock import VirtualClock
+from jfm_rt.devices import GloveKind
+from jfm_rt.rig import Rig
+from jfm_rt.station import Station
+
+
+def simulate(rig: Rig, *, seed: int = 0, plant: Plant | None = None) -> tuple[Station, Plant]:
+    """A station on a virtual clock, and the plant behind it. Pass a plant that `rig` describes wrongly."""
+    plant = plant or Plant(rig)
+    clock, sensing = VirtualClock(plant.time), Sensing(plant, seed=seed)
+    glove = rig.glove
+    gives_angles = glove.driver == "line" and glove.options.get("values", "angles") == "angles"
+    kind: GloveKind = "angle" if gives_angles else "orientation"
+    station = Station(
+        rig,
+        stock_rig_path(),
+        clock,
+        lambda: SimBus(plant, sensing, clock),
+        lambda: SimGlove(plant, sensing, clock, kind),
+        simulated=True,
+        built_in=True,
+    )
+    return station, plant
+
+
+@contextmanager
+def open_station(rig: Path | None, *, hand: bool, seed: int, rate_hz: float | None) -> Iterator[Station]:
+    chosen, path = choose_rig(rig, hand=hand, rate_hz=rate_hz)
+    yield replace(simulate(chosen, seed=seed)[0], rig_path=path, built_in=rig is None)

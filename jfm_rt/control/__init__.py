@@ -1,0 +1,1 @@
+"""Controllers: from a pose target to servo goals."""

@@ -1,0 +1,89 @@
+"""What the runtime asks of a servo bus and a pose sensor, and how it finds their drivers.
+
+Samples hold plain floats in SI units: for a few channels they are quicker than arrays.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any, Literal, Protocol
+
+from jfm_rt.errors import BadInput
+from jfm_rt.safety import Alarm
+
+
+@dataclass(slots=True)
+class ServoSample:
+    """One reading of every servo, in the rig's tendon order. Signs are the encoder's own."""
+
+    time: float  # arrival [s]
+    angle: Sequence[float]  # [rad], with the turns that the servo has counted since power-up
+    velocity: Sequence[float]  # [rad/s]
+    current: Sequence[float]  # [A]; estimated from the load on a servo with no current sensor
+    temperature: Sequence[float]  # [°C]
+    alarms: Sequence[Alarm] = ()  # faults that the servos themselves report
+
+
+class ServoBus(Protocol):
+    """Opened by `open_bus(rig, clock)` of entry-point group `jfm_rt.servos`, with torque off.
+
+    Opening raises `JfmError` if a servo is missing or unfit, or if the bus cannot carry `rig.rate_hz`.
+    """
+
+    notices: Sequence[str]  # what opening found that the user should know
+
+    def read(self) -> ServoSample | None:
+        """One exchange with all servos; None if it was lost or damaged. Never raises for a dead port."""
+
+    def engage(self) -> None:
+        """Turn torque on where the servos stand, under their current caps and watchdog."""
+
+    def write(self, angle: Sequence[float]) -> None:
+        """Send goal angles in [rad]. Never raises for a dead port."""
+
+    def release(self) -> Sequence[str]:
+        """Turn torque off, trying every servo; return the tendons not confirmed off. Repeatable."""
+
+    def diagnose(self) -> Alarm:
+        """After reads have stopped arriving, and after `release`: which servo or link is to blame."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(slots=True)
+class GloveSample:
+    """The newest reading of every sensor of a glove."""
+
+    times: Sequence[float]  # arrival [s] of the newest reading from each port
+    values: Sequence[
+        float
+    ]  # (w, x, y, z) per sensor, sensor to world with Z up; or one angle [rad] per joint
+    alarms: Sequence[Alarm] = ()
+
+
+GloveKind = Literal["orientation", "angle"]
+
+
+class PoseSensor(Protocol):
+    """Opened by `open_glove(settings, clock)` of entry-point group `jfm_rt.gloves`.
+
+    Opening waits for a first sample from every port, and raises `JfmError` if none comes.
+    """
+
+    kind: GloveKind
+
+    def read(self) -> GloveSample:
+        """The newest sample, without waiting; the same object until anything new arrives. Never raises."""
+
+    def close(self) -> None: ...
+
+
+def find_driver(group: str, name: str) -> Any:
+    """Load the entry point `name` of group `jfm_rt.<group>`."""
+    installed = entry_points(group=f"jfm_rt.{group}")
+    if name not in installed.names:
+        known = ", ".join(sorted(installed.names))
+        raise BadInput(
+            f"No driver for {group} is called {name!r}. Use one of: {known}; or install its package."
+        )
+    return installed[name].load()

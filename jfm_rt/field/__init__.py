@@ -1,0 +1,1 @@
+"""Learned Jacobian fields: the model file, and prediction from it."""

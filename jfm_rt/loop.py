@@ -1,0 +1,172 @@
+"""The fixed-rate loop: read, check, propose, guard, write, report. Torque is off after every exit."""
+
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, Protocol
+
+from jfm_rt.calibration import Calibration
+from jfm_rt.devices import PoseSensor, ServoBus, ServoSample
+from jfm_rt.errors import DeviceError
+from jfm_rt.guard import Guard
+from jfm_rt.monitor import Monitor
+from jfm_rt.policy import Policy, Routine, Steps
+from jfm_rt.recording.format import Event
+from jfm_rt.recording.rows import make_row
+from jfm_rt.safety import Alarm, Fault, Mode, Request, next_mode
+from jfm_rt.state import Converter, State
+from jfm_rt.station import Station
+from jfm_rt.turns import recover_turns
+
+FIRST_READ_TRIES = 10
+PARKING_SPEED = 0.7  # share of the tendons' top speed
+
+
+class Link(Protocol):
+    """The loop's only way to the outside. None of its methods may wait."""
+
+    def row(self, values: list[float]) -> None: ...
+
+    def event(self, event: Event) -> None: ...
+
+    def poll(self, policy: Policy) -> Alarm | str | None:
+        """Called every tick. Hands messages to the policy; returns a fault, a reason to stop, or None."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    stop_reason: str  # "finished", "duration", a fault's name in lower case, or what the link gave
+    ticks: int
+    overruns: int  # deadlines that were skipped
+    lost_replies: int
+    alarm: Alarm | None = None
+    unreleased: Sequence[str] = ()  # tendons whose servos did not confirm torque off
+    result: Any = None  # the policy's
+
+
+def run_loop(
+    station: Station, calibration: Calibration, policy: Policy, link: Link, *, duration: float | None = None
+) -> Outcome:
+    """Open the devices and drive them by `policy` until it ends, `duration` passes, or something stops it."""
+    with closing(station.open_servos()) as bus, closing(station.open_glove()) as glove:
+        return Loop(station, calibration, link, bus, glove).run(policy, duration)
+
+
+class Loop:
+    def __init__(
+        self, station: Station, calibration: Calibration, link: Link, bus: ServoBus, glove: PoseSensor
+    ) -> None:
+        self._rig, self._clock, self._link = station.rig, station.clock, link
+        self._bus, self._glove = bus, glove
+        for notice in bus.notices:
+            self._emit("notice", notice)
+        self._converter = Converter(self._rig, calibration, glove.read())
+        self._state = self._converter.first_state(self._first_sample(), glove.read())
+        if calibration.fingers:
+            recover_turns(self._rig, calibration, self._converter, self._state)
+        self._guard, self._monitor = Guard(self._rig), Monitor(self._rig, calibration)
+        self._mode, self._alarm, self._reason = Mode.IDLE, None, "finished"
+        self._ticks = self._overruns = self._lost = 0
+
+    def run(self, policy: Policy, duration: float | None) -> Outcome:
+        try:
+            self._start(policy)
+            self._drive(policy, duration, recorded=True)
+            self._drive(Routine(self._park), None, recorded=False)
+        finally:
+            unreleased = self._bus.release()
+        alarm = self._alarm
+        if alarm is not None:
+            alarm = self._bus.diagnose() if alarm.fault is Fault.BUS_SILENT else alarm
+            self._reason = alarm.fault.name.lower()
+            self._emit("fault", str(alarm), fault=self._reason)
+        return Outcome(
+            self._reason, self._ticks, self._overruns, self._lost, alarm, unreleased, policy.result()
+        )
+
+    def _first_sample(self) -> ServoSample:
+        for _ in range(FIRST_READ_TRIES):
+            if (sample := self._bus.read()) is not None:
+                return sample
+        raise DeviceError(str(self._bus.diagnose()))
+
+    def _emit(self, kind: str, text: str = "", **data: Any) -> None:
+        self._link.event(Event(time=self._clock.now(), kind=kind, text=text, data=data))
+
+    def _halt(self, cause: Alarm | str) -> None:
+        if isinstance(cause, Alarm):
+            self._alarm, self._mode = cause, next_mode(self._mode, {cause.fault})
+        else:
+            self._reason, self._mode = cause, next_mode(self._mode, request=Request.STOP)
+
+    def _start(self, policy: Policy) -> None:
+        """Turn torque on, unless something is already wrong."""
+        state = self._state
+        state.time = state.servos.time
+        if cause := self._link.poll(policy) or self._monitor.check(state, overran=False):
+            self._halt(cause)
+            return
+        self._bus.engage()
+        self._converter.update(state, self._first_sample(), self._glove.read())
+        state.goal = state.q
+        self._mode = next_mode(self._mode, request=Request.START)
+
+    def _drive(self, policy: Policy, duration: float | None, *, recorded: bool) -> None:
+        """Tick on absolute deadlines, skipping those already missed, until this mode ends."""
+        if not self._mode.powered:
+            return
+        state, clock, period, mode = self._state, self._clock, 1 / self._rig.rate_hz, self._mode
+        policy.emit = self._emit
+        policy.start(state)
+        slots = math.inf if duration is None else round(duration / period)
+        origin, slot, skipped = clock.now(), 0, 0
+        state.time = origin - period
+        while self._mode is mode:
+            if slot >= slots:
+                self._reason, self._mode = "duration", next_mode(mode, request=Request.FINISH)
+                break
+            deadline = origin + slot * period
+            clock.sleep_until(deadline)
+            now = clock.now()
+            state.time, state.dt, state.elapsed = now, now - state.time, now - origin
+            compute = self._tick(policy, overran=skipped > 0)
+            if recorded and compute is not None:
+                self._link.row(make_row(state, self._converter, policy, now - deadline, compute))
+                self._ticks += 1
+                self._overruns += skipped
+                self._lost += not state.fresh
+            if self._mode.powered and (cause := self._link.poll(policy)):
+                self._halt(cause)
+            # A slot that is less than half gone is still worth taking late.
+            skipped = max(0, round((clock.now() - origin) / period) - slot - 1)
+            slot += 1 + skipped
+
+    def _tick(self, policy: Policy, *, overran: bool) -> float | None:
+        """Return the time spent computing the goal in [s], or None if none was sent."""
+        state = self._state
+        servos, glove = self._bus.read(), self._glove.read()
+        began = perf_counter()
+        self._converter.update(state, servos, glove)
+        if alarm := self._monitor.check(state, overran=overran):
+            self._halt(alarm)
+            return None
+        self._guard.bound(state)
+        proposal = policy.propose(state)
+        if proposal is None:
+            self._mode = next_mode(self._mode, request=Request.FINISH)
+            return None
+        state.goal = self._guard.admit(state, proposal)
+        angles = self._converter.encoder_angles(state.goal)
+        compute = perf_counter() - began
+        self._bus.write(angles)
+        return compute
+
+    def _park(self, state: State) -> Steps:
+        """Go straight back to the taut points: a geared servo may hold its tendon even with torque off."""
+        start = state.goal
+        seconds = max(abs(q) / (PARKING_SPEED * tendon.speed) for q, tendon in zip(start, self._rig.tendons))
+        while state.elapsed < seconds + 0.15:
+            remaining = max(0.0, 1 - state.elapsed / seconds) if seconds else 0.0
+            yield [remaining * q for q in start]

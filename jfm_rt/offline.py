@@ -1,0 +1,36 @@
+"""Runs the loop in this process and keeps its rows in memory: for virtual-clock trials and benchmarks."""
+
+import numpy as np
+
+from jfm_rt.arrays import Array
+from jfm_rt.calibration import Calibration
+from jfm_rt.loop import Outcome, run_loop
+from jfm_rt.policy import Policy
+from jfm_rt.recording.format import Event
+from jfm_rt.recording.rows import RowLayout
+from jfm_rt.station import Station
+
+
+class MemoryLink:
+    def __init__(self) -> None:
+        self.rows: list[list[float]] = []
+        self.events: list[Event] = []
+
+    def row(self, values: list[float]) -> None:
+        self.rows.append(values)
+
+    def event(self, event: Event) -> None:
+        self.events.append(event)
+
+    def poll(self, policy: Policy) -> None:
+        return None
+
+
+def run_offline(
+    station: Station, calibration: Calibration, policy: Policy, *, duration: float | None = None
+) -> tuple[Outcome, dict[str, Array], list[Event]]:
+    """The outcome, the datasets that a recording would hold (none if no tick ran), and the events."""
+    link, rig = MemoryLink(), station.rig
+    outcome = run_loop(station, calibration, policy, link, duration=duration)
+    layout = RowLayout(servos=len(rig.tendons), pose=len(rig.pose_names), joints=len(rig.joints))
+    return outcome, layout.split(np.array(link.rows)) if link.rows else {}, link.events

@@ -1,0 +1,1 @@
+"""Recordings: the HDF5 format, and the journal that makes it survive a crash."""

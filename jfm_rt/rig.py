@@ -1,0 +1,178 @@
+"""The rig file: what is plugged in, and the limits that must hold."""
+
+import math
+import tomllib
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from jfm_rt.errors import BadInput
+from jfm_rt.files import Schema, parse, read_text
+
+FORMAT_VERSION = 1
+EULER_ANGLES = ("roll", "pitch", "yaw")
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=64)]
+
+
+class ServoSettings(Schema):
+    driver: str = "dynamixel"
+    port: str
+    baud: int = Field(1_000_000, gt=0)
+    max_temperature_c: float = Field(65.0, gt=0, le=100)
+    options: dict[str, Any] = {}  # for the driver, which checks them
+
+
+class GloveSettings(Schema):
+    driver: str = "witmotion"
+    ports: list[str] = Field(min_length=1)
+    baud: int = Field(115_200, gt=0)
+    options: dict[str, Any] = {}
+
+
+class Tendon(Schema):
+    name: Name
+    id: int = Field(ge=0, le=252)
+    direction: Literal[1, -1] | None = None  # calibration finds it when it is left out
+    spool_radius_mm: float = Field(ge=0.5, le=100)
+    max_travel_mm: float = Field(gt=0, le=500)
+    max_current_ma: float = Field(gt=0, le=10_000)
+    max_speed_mm_s: float = Field(40.0, gt=0, le=1000)
+    finger: Name = "finger"
+
+    @property
+    def travel(self) -> float:
+        """Furthest pull or pay-out from the taut point, in [rad] of the spool."""
+        return self.max_travel_mm / self.spool_radius_mm
+
+    @property
+    def speed(self) -> float:
+        """Top speed in [rad/s] of the spool."""
+        return self.max_speed_mm_s / self.spool_radius_mm
+
+    @property
+    def current_cap(self) -> float:
+        """In [A]."""
+        return self.max_current_ma / 1000
+
+
+class Joint(Schema):
+    name: Name
+    range_deg: tuple[float, float]
+    motion: Literal["flexion", "abduction"] = "flexion"
+    finger: Name = "finger"
+
+    @model_validator(mode="after")
+    def _holds_the_relaxed_pose(self) -> Self:
+        low, high = self.range_deg
+        if not -180 <= low <= 0 <= high <= 180 or low == high:
+            raise ValueError("range_deg must be [low, high] around 0, the relaxed finger, within ±180")
+        return self
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """In [rad]."""
+        return math.radians(self.range_deg[0]), math.radians(self.range_deg[1])
+
+
+class MockSettings(Schema):
+    """What stands in for the finger under --mock and --sim."""
+
+    variation: int = Field(0, ge=0)  # 0 is the stock finger; any other number seeds a different one
+    mjcf: Path | None = None
+
+
+@dataclass(frozen=True)
+class Finger:
+    """Where one finger's channels lie among the rig's."""
+
+    name: str
+    tendons: list[int]
+    joints: list[int]
+    pose: list[int]
+
+
+class Rig(Schema):
+    format_version: int = FORMAT_VERSION
+    rate_hz: float = Field(100.0, ge=10, le=2000)
+    pose: Literal["joints", "euler"] = "joints"
+    model: Path | None = None
+    servos: ServoSettings
+    glove: GloveSettings
+    leader: GloveSettings | None = None  # a second glove, for teleoperation
+    mock: MockSettings = MockSettings()
+    tendons: list[Tendon] = Field(min_length=1, max_length=64)
+    joints: list[Joint] = Field(min_length=1, max_length=64)
+
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        unique: dict[str, list[Any]] = {
+            "tendon name": self.tendon_names,
+            "servo id": [tendon.id for tendon in self.tendons],
+            "joint name": self.joint_names,
+            "port": [self.servos.port, *self.glove.ports, *(self.leader.ports if self.leader else [])],
+        }
+        for what, values in unique.items():
+            value, count = Counter(values).most_common(1)[0]
+            if count > 1:
+                raise ValueError(f"{what} {value!r} is used {count} times, and must be unique")
+        if lacking := {tendon.finger for tendon in self.tendons} ^ {joint.finger for joint in self.joints}:
+            raise ValueError(f"finger {min(lacking)!r} needs both tendons and joints")
+        return self
+
+    @property
+    def tendon_names(self) -> list[str]:
+        return [tendon.name for tendon in self.tendons]
+
+    @property
+    def joint_names(self) -> list[str]:
+        return [joint.name for joint in self.joints]
+
+    @property
+    def phalanges(self) -> list[Joint]:
+        """The flexion joints. Each moves one phalanx, which carries one orientation sensor."""
+        return [joint for joint in self.joints if joint.motion == "flexion"]
+
+    @property
+    def pose_names(self) -> list[str]:
+        if self.pose == "joints":
+            return self.joint_names
+        return [f"{joint.name}_{angle}" for joint in self.phalanges for angle in EULER_ANGLES]
+
+    @property
+    def fingers(self) -> list[Finger]:
+        tendons = [tendon.finger for tendon in self.tendons]
+        joints = [joint.finger for joint in self.joints]
+        pose = joints if self.pose == "joints" else [j.finger for j in self.phalanges for _ in EULER_ANGLES]
+        return [
+            Finger(
+                name,
+                *([i for i, of in enumerate(owners) if of == name] for owners in (tendons, joints, pose)),
+            )
+            for name in dict.fromkeys(joints)
+        ]
+
+    def changed(self, **values: Any) -> "Rig":
+        """A copy with some top-level keys replaced, checked like a file."""
+        content = self.model_dump() | values
+        return parse(Rig, content, source="Options", version=FORMAT_VERSION, remedy="Correct the option.")
+
+
+def load_rig(path: Path) -> Rig:
+    """Read a rig file. Paths in it are relative to its folder."""
+    if not path.exists():
+        raise BadInput(
+            f"There is no rig file at {path}. Run `jfm setup` to write one, or name one with --rig."
+        )
+    try:
+        content = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{path} is not valid TOML: {error}. Correct that line.") from error
+    rig = parse(
+        Rig, content, source=path, version=FORMAT_VERSION, remedy="Correct the file; see docs/rig.md."
+    )
+    mock = rig.mock.model_copy(update={"mjcf": rig.mock.mjcf and path.parent / rig.mock.mjcf})
+    return rig.model_copy(update={"model": rig.model and path.parent / rig.model, "mock": mock})

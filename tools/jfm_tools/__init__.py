@@ -1,0 +1,1 @@
+"""The `jfm` command, importers, reports and benchmarks."""

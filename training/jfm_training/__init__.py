@@ -1,0 +1,1 @@
+"""Data sets, networks, losses, export, evaluation and studies."""

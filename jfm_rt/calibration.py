@@ -26,7 +26,7 @@ class TendonCalibration(Schema):
     direction: Literal[1, -1]
     taut_rad: float  # encoder angle at which the tendon is just taut on the relaxed finger
     friction_a: float = Field(0.0, ge=0)  # current that turns the slack spool at any speed
-    drag_a_s: float = Field(0.0, ge=0)  # further current per rad/s
+    drag_a_s: float = 0.0  # further current per rad/s, as sampled: late in a tick it can be below zero
     stretch_rad: float = Field(0.5, gt=0)  # spool angle from taut to full load with the finger held still
 
 
@@ -51,6 +51,7 @@ class FingerCalibration(Schema):
     name: str
     jacobian: Matrix  # (n, m) joint angle per spool angle
     moment_arms: Matrix  # (m, n) spool angle taken up per joint angle at constant load
+    bending: Matrix  # (n, m) joint angle per load
     lag_s: float = Field(ge=0, le=1)  # from a goal to the finger's motion, the glove's delay aside
 
 
@@ -80,7 +81,8 @@ class Calibration(Schema):
             return "it has other fingers"
         for linear, finger in zip(self.fingers, rig.fingers):
             n, m = len(finger.joints), len(finger.tendons)
-            if list(map(len, linear.jacobian)) != [m] * n or list(map(len, linear.moment_arms)) != [n] * m:
+            shapes = [list(map(len, rows)) for rows in (linear.jacobian, linear.bending, linear.moment_arms)]
+            if shapes != [[m] * n, [m] * n, [n] * m]:
                 return f"the matrices of {finger.name!r} have the wrong size"
         return None
 

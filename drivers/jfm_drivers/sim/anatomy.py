@@ -1,7 +1,7 @@
 """The stock finger's bones and tendon routes as MJCF, fitted to a rig and varied by a seed.
 
 Fingers point along +Y and flex about +X. A tendon passes each joint between two guides, so its moment arm
-changes with flexion: flexors bowstring outward, and the extensor sinks toward the joint.
+changes with flexion: flexors bowstring outward, and the extensor sinks until it rides on the knuckle.
 """
 
 import numpy as np
@@ -10,10 +10,11 @@ from jfm_rt.errors import BadInput
 from jfm_rt.rig import Finger, Rig
 
 LENGTH_M = (0.045, 0.028, 0.022)
-STIFFNESS = (0.105, 0.085, 0.050)  # [N·m/rad] near rest
+STIFFNESS = (0.150, 0.105, 0.060)  # [N·m/rad] near rest
 ABDUCTION_STIFFNESS = 0.16
 DAMPING_TIME_S = 0.025  # damping over stiffness
 FINGER_PITCH_M = 0.03
+KNUCKLE = 0.75  # radius of the bone under a tendon on the back of a joint, as a share of its moment arm
 
 # Moment arms at rest in [mm], flexion positive: at the three flexion joints, then at an abduction joint.
 DEEP_FLEXOR = (6.0, 5.5, 4.5, 0.0)
@@ -47,7 +48,10 @@ def stock_mjcf(rig: Rig) -> str:
     return f"""<mujoco model="tendon finger">
       <compiler angle="radian"/>
       <option><flag contact="disable"/></option>
-      <default><joint armature="3e-5" range="-1 2.1"/><geom type="capsule" size="0.007" density="900"/></default>
+      <default>
+        <joint armature="3e-5" range="-0.75 2.1"/>
+        <geom type="capsule" size="0.007" density="900"/>
+      </default>
       <worldbody>{"".join(bodies)}</worldbody>
       <tendon>{"".join(tendons)}</tendon>
     </mujoco>"""
@@ -71,11 +75,17 @@ def _finger(rig: Rig, finger: Finger, place: int, vary: Variation) -> tuple[str,
             if not arm_mm:
                 break
             arm = vary(arm_mm, 1.2) / 1000
-            gap = abs(arm) * vary(0.7 if arm > 0 else 0.12, 1.3)
+            gap = abs(arm) * vary(1.3 if arm > 0 else 0.6, 1.15)
             side = -route[3] / 1000 if abducting and k == 0 else 0.0
-            for body, along in ((k, lengths[k] - gap), (k + 1, gap)):
-                guides[body] += f'<site name="t{tendon}j{k}b{body}" pos="{side} {along} {arm}"/>'
-                path += f'<site site="t{tendon}j{k}b{body}"/>'
+            name = f"t{tendon}j{k}"
+            guides[k] += f'<site name="{name}in" pos="{side} {lengths[k] - gap} {arm}"/>'
+            guides[k + 1] += f'<site name="{name}out" pos="{side} {gap} {arm}"/>'
+            wrap = ""
+            if arm < 0:
+                size = f"{-KNUCKLE * arm} 0.005"
+                guides[k + 1] += f'<geom name="{name}" type="cylinder" size="{size}" zaxis="1 0 0" mass="0"/>'
+                wrap = f'<geom geom="{name}" sidesite="{name}out"/>'
+            path += f'<site site="{name}in"/>{wrap}<site site="{name}out"/>'
         tendons += f'<spatial name="tendon{tendon}">{path}</spatial>'
 
     chain = ""

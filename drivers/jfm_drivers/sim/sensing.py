@@ -21,7 +21,7 @@ def _turn(rotation_vector: Array) -> Array:
 
 
 class Sensing:
-    """The rig's variation fixes mounting, delay and noise level; `seed` gives headings and the noise itself."""
+    """The rig's variation fixes mounting, delay and noise level; `seed` gives headings and the noise."""
 
     def __init__(self, plant: Plant, *, seed: int) -> None:
         self._plant, self._start = plant, plant.time

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from enum import IntEnum
 from time import perf_counter
 from typing import Any, Protocol
 
@@ -13,7 +14,7 @@ from jfm_rt.errors import DeviceError
 from jfm_rt.guard import Guard
 from jfm_rt.monitor import Monitor
 from jfm_rt.policy import Policy, Routine, Steps
-from jfm_rt.recording.format import Event
+from jfm_rt.recording.schema import Event
 from jfm_rt.recording.rows import make_row
 from jfm_rt.safety import Alarm, Fault, Mode, Request, next_mode
 from jfm_rt.state import Converter, State
@@ -24,6 +25,14 @@ FIRST_READ_TRIES = 10
 PARKING_SPEED = 0.7  # share of the tendons' top speed
 
 
+class Phase(IntEnum):
+    """What the loop is busy with, which tells a supervisor how long it may stay silent."""
+
+    UNPOWERED = 0
+    SWITCHING = 1  # turning torque on or off
+    TICKING = 2
+
+
 class Link(Protocol):
     """The loop's only way to the outside. None of its methods may wait."""
 
@@ -31,8 +40,13 @@ class Link(Protocol):
 
     def event(self, event: Event) -> None: ...
 
-    def poll(self, policy: Policy) -> Alarm | str | None:
-        """Called every tick. Hands messages to the policy; returns a fault, a reason to stop, or None."""
+    def enter(self, phase: Phase) -> None: ...
+
+    def poll(self, policy: Policy) -> Alarm | str | Request | None:
+        """Called every tick. Hands messages to the policy.
+
+        Returns a fault, a reason to stop at once, `Request.FINISH` to park first, or None.
+        """
 
 
 @dataclass(frozen=True)
@@ -64,19 +78,26 @@ class Loop:
             self._emit("notice", notice)
         self._converter = Converter(self._rig, calibration, glove.read())
         self._state = self._converter.first_state(self._first_sample(), glove.read())
+        self._calibration = calibration
+        self._probe: Policy | None = None  # finds the turn count where the relaxed finger does not tell it
         if calibration.fingers:
-            recover_turns(self._rig, calibration, self._converter, self._state)
+            self._probe = recover_turns(self._rig, calibration, self._converter, self._state)
         self._guard, self._monitor = Guard(self._rig), Monitor(self._rig, calibration)
         self._mode, self._alarm, self._reason = Mode.IDLE, None, "finished"
         self._ticks = self._overruns = self._lost = 0
 
     def run(self, policy: Policy, duration: float | None) -> Outcome:
+        policy.emit = self._emit
         try:
-            self._start(policy)
+            self._start()
+            if self._probe:
+                self._run_probe(self._probe)
             self._drive(policy, duration, recorded=True)
             self._drive(Routine(self._park), None, recorded=False)
         finally:
+            self._link.enter(Phase.SWITCHING)
             unreleased = self._bus.release()
+            self._link.enter(Phase.UNPOWERED)
         alarm = self._alarm
         if alarm is not None:
             alarm = self._bus.diagnose() if alarm.fault is Fault.BUS_SILENT else alarm
@@ -95,31 +116,42 @@ class Loop:
     def _emit(self, kind: str, text: str = "", **data: Any) -> None:
         self._link.event(Event(time=self._clock.now(), kind=kind, text=text, data=data))
 
-    def _halt(self, cause: Alarm | str) -> None:
+    def _halt(self, cause: Alarm | str | Request) -> None:
         if isinstance(cause, Alarm):
             self._alarm, self._mode = cause, next_mode(self._mode, {cause.fault})
-        else:
+        elif isinstance(cause, str):
             self._reason, self._mode = cause, next_mode(self._mode, request=Request.STOP)
+        elif self._probe:  # until the turn is known, there is no telling where to park
+            self._mode = next_mode(self._mode, request=Request.STOP)
+        elif self._mode is Mode.ACTIVE:
+            self._mode = next_mode(self._mode, request=cause)
 
-    def _start(self, policy: Policy) -> None:
+    def _start(self) -> None:
         """Turn torque on, unless something is already wrong."""
         state = self._state
         state.time = state.servos.time
-        if cause := self._link.poll(policy) or self._monitor.check(state, overran=False):
+        # The real policy takes no messages before its start.
+        if cause := self._link.poll(Policy()) or self._monitor.check(state, overran=False):
             self._halt(cause)
             return
+        self._link.enter(Phase.SWITCHING)
         self._bus.engage()
         self._converter.update(state, self._first_sample(), self._glove.read())
         state.goal = state.q
         self._mode = next_mode(self._mode, request=Request.START)
+
+    def _run_probe(self, probe: Policy) -> None:
+        probe.emit = self._emit
+        self._drive(probe, None, recorded=False)
+        self._probe, self._monitor = None, Monitor(self._rig, self._calibration)
 
     def _drive(self, policy: Policy, duration: float | None, *, recorded: bool) -> None:
         """Tick on absolute deadlines, skipping those already missed, until this mode ends."""
         if not self._mode.powered:
             return
         state, clock, period, mode = self._state, self._clock, 1 / self._rig.rate_hz, self._mode
-        policy.emit = self._emit
         policy.start(state)
+        self._link.enter(Phase.TICKING)
         slots = math.inf if duration is None else round(duration / period)
         origin, slot, skipped = clock.now(), 0, 0
         state.time = origin - period
@@ -132,19 +164,23 @@ class Loop:
             now = clock.now()
             state.time, state.dt, state.elapsed = now, now - state.time, now - origin
             compute = self._tick(policy, overran=skipped > 0)
-            if recorded and compute is not None:
+            if compute is None:
+                if policy is not self._probe:
+                    self._mode = next_mode(self._mode, request=Request.FINISH)
+                break
+            if recorded:
                 self._link.row(make_row(state, self._converter, policy, now - deadline, compute))
                 self._ticks += 1
                 self._overruns += skipped
                 self._lost += not state.fresh
-            if self._mode.powered and (cause := self._link.poll(policy)):
+            if cause := self._link.poll(policy):
                 self._halt(cause)
             # A slot that is less than half gone is still worth taking late.
             skipped = max(0, round((clock.now() - origin) / period) - slot - 1)
             slot += 1 + skipped
 
     def _tick(self, policy: Policy, *, overran: bool) -> float | None:
-        """Return the time spent computing the goal in [s], or None if none was sent."""
+        """Return the time spent computing the goal in [s], or None after a fault or the policy's end."""
         state = self._state
         servos, glove = self._bus.read(), self._glove.read()
         began = perf_counter()
@@ -155,7 +191,6 @@ class Loop:
         self._guard.bound(state)
         proposal = policy.propose(state)
         if proposal is None:
-            self._mode = next_mode(self._mode, request=Request.FINISH)
             return None
         state.goal = self._guard.admit(state, proposal)
         angles = self._converter.encoder_angles(state.goal)

@@ -4,9 +4,9 @@ import numpy as np
 
 from jfm_rt.arrays import Array
 from jfm_rt.calibration import Calibration
-from jfm_rt.loop import Outcome, run_loop
+from jfm_rt.loop import Outcome, Phase, run_loop
 from jfm_rt.policy import Policy
-from jfm_rt.recording.format import Event
+from jfm_rt.recording.schema import Event
 from jfm_rt.recording.rows import RowLayout
 from jfm_rt.station import Station
 
@@ -22,6 +22,9 @@ class MemoryLink:
     def event(self, event: Event) -> None:
         self.events.append(event)
 
+    def enter(self, phase: Phase) -> None:
+        pass
+
     def poll(self, policy: Policy) -> None:
         return None
 
@@ -30,7 +33,7 @@ def run_offline(
     station: Station, calibration: Calibration, policy: Policy, *, duration: float | None = None
 ) -> tuple[Outcome, dict[str, Array], list[Event]]:
     """The outcome, the datasets that a recording would hold (none if no tick ran), and the events."""
-    link, rig = MemoryLink(), station.rig
+    link = MemoryLink()
     outcome = run_loop(station, calibration, policy, link, duration=duration)
-    layout = RowLayout(servos=len(rig.tendons), pose=len(rig.pose_names), joints=len(rig.joints))
+    layout = RowLayout.of(station.rig)
     return outcome, layout.split(np.array(link.rows)) if link.rows else {}, link.events

@@ -4,6 +4,7 @@ import math
 
 from jfm_rt.arrays import Array
 from jfm_rt.policy import Policy
+from jfm_rt.rig import Rig
 from jfm_rt.state import Converter, State
 
 
@@ -58,6 +59,10 @@ class RowLayout:
             self.columns[name] = slice(start, start + width)
             start += width
         self.columns["raw/glove"] = slice(start, None)
+
+    @classmethod
+    def of(cls, rig: Rig) -> "RowLayout":
+        return cls(servos=len(rig.tendons), pose=len(rig.pose_names), joints=len(rig.joints))
 
     def split(self, rows: Array) -> dict[str, Array]:
         """Datasets by HDF5 path, from rows of shape (N, width)."""

@@ -1,0 +1,164 @@
+"""Builds the HDF5 file from its journal, a block at a time, at the end of a run or after a crash."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import ExitStack
+from io import BytesIO
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import h5py
+import numpy as np
+
+from jfm_rt.arrays import Array
+from jfm_rt.errors import BadInput
+from jfm_rt.files import replacing
+from jfm_rt.recording.hdf5 import UNFINISHED, opened, survey, write_description
+from jfm_rt.recording.journal import JournalReader, journal_path
+from jfm_rt.recording.rows import RowLayout
+from jfm_rt.recording.schema import Event, Recording, TrialInfo
+
+BLOCK_ROWS = 4096
+RESUME_GAP_S = 1.0
+
+
+def lock(journal: BinaryIO) -> bool:
+    """Take the journal for this process alone, unless a living one has it."""
+    try:
+        fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _attribute(path: Path, name: str) -> Any:
+    try:
+        with opened(path) as file:
+            return file.attrs.get(name)
+    except BadInput:
+        return None
+
+
+class Assembly:
+    """The recording at `path` as its journal completes it."""
+
+    def __init__(self, path: Path, journal: BinaryIO) -> None:
+        self._path, self._reader = path, JournalReader(journal, journal_path(path))
+        self._events: list[Event] = []
+        self._first = np.empty((0, 0))
+        self.rows = 0
+        try:
+            for item in self._reader:
+                if isinstance(item, Event):
+                    self._events.append(item)
+                else:
+                    self._first = self._first if self.rows else item[:1]
+                    self.rows += len(item)
+        except ValueError as error:
+            raise BadInput(f"{journal_path(path)} is damaged ({error}). Move it away.") from error
+        header = self._reader.header
+        self.pending = header is not None and self.rows > 0 and _attribute(path, "journal") != header.id
+
+    def settle(self) -> None:
+        """Put the file in place and remove the journal, which the caller has locked."""
+        path, header, journal = self._path, self._reader.header, journal_path(self._path)
+        placeholder = _attribute(path, UNFINISHED) is not None
+        if header and self.pending:
+            if path.exists() and not (placeholder or header.overwrite or header.append):
+                raise BadInput(f"{journal} holds rows for {path}, where there is another file. Rename that.")
+            for leftover in path.parent.iterdir():
+                if leftover.name.startswith(f".{path.name}.") and leftover.suffix == ".tmp":
+                    leftover.unlink()
+            # Through a Python file, so that a full disk is a plain OSError.
+            with replacing(path) as scratch, scratch.open("w+b") as file:
+                self._write(file)
+        elif placeholder:
+            path.unlink()
+        if self._reader.damaged:
+            journal.rename(journal.with_name(f"{journal.name}.damaged"))
+        else:
+            journal.unlink()
+
+    def in_memory(self) -> BytesIO:
+        self._write(content := BytesIO())
+        return content
+
+    def _write(self, destination: BinaryIO) -> None:
+        header = self._reader.header
+        assert header is not None
+        info, events = header.info, self._events
+        layout = RowLayout(servos=len(info.servo_names), pose=len(info.pose_names), joints=header.joints)
+        first = layout.split(self._first)
+        with ExitStack() as stack:
+            earlier = Recording(info, {name: values[:0] for name, values in first.items()})
+            if header.append:
+                earlier = survey(stack.enter_context(opened(self._path)), self._path)
+            times, began, shift = earlier.datasets["timestamp"], float(first["timestamp"][0]), 0.0
+            if row := len(times):
+                # The monotonic clock starts again when the computer does, and times must rise.
+                shift = 0.0 if began > times[-1] else float(times[-1]) + RESUME_GAP_S - began
+                data = {"row": row, "time_shift": shift, "info": info.model_dump(mode="json")}
+                events = [Event(time=began, kind="resumed", data=data), *events]
+            if self._reader.damaged:
+                text = "The journal was damaged; what followed the last row is missing."
+                events = [*events, Event(time=began, kind="notice", text=text)]
+            file = stack.enter_context(h5py.File(destination, "w"))
+            for name, values in first.items():
+                dataset = file.create_dataset(name, (row + self.rows, *values.shape[1:]), values.dtype)
+                for start in range(0, row, BLOCK_ROWS):
+                    block = earlier.datasets[name][start : start + BLOCK_ROWS]
+                    dataset[start : start + len(block)] = block
+            trials = {trial.number: trial for trial in earlier.trials}
+            for block in self._blocks():
+                datasets = layout.split(block)
+                for name, values in datasets.items():
+                    file[name][row : row + len(block)] = values + shift if "timestamp" in name else values
+                for number in np.unique(datasets["trial"]).tolist():
+                    if number >= 0:
+                        trials.setdefault(number, TrialInfo(number=number))
+                row += len(block)
+            trials |= {e.data["number"]: TrialInfo(**e.data) for e in events if e.kind == "trial"}
+            events = [event.model_copy(update={"time": event.time + shift}) for event in events]
+            write_description(
+                file, earlier.info, [trials[n] for n in sorted(trials)], earlier.events + events
+            )
+            file.attrs["journal"] = header.id
+
+    def _blocks(self) -> Iterator[Array]:
+        """The rows that were counted, though a living recorder may have added more since."""
+        batches: list[Array] = []
+        gathered, left = 0, self.rows
+        for item in self._reader:
+            if not isinstance(item, Event):
+                batches.append(item)
+                gathered += len(item)
+            if gathered >= min(BLOCK_ROWS, left):
+                yield np.concatenate(batches)
+                batches, gathered, left = [], 0, left - gathered
+                if not left:
+                    return
+
+
+def mend(path: Path) -> BytesIO | None:
+    """Complete the recording at `path` from its journal, if it has one.
+
+    Where that cannot be done in place (it is still being recorded, or the disk is full or read-only),
+    returns the content that the file would have.
+    """
+    try:
+        journal = journal_path(path).open("rb")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise BadInput(f"Cannot read {journal_path(path)}: {error.strerror}. Check that file.") from error
+    with journal:
+        ours = lock(journal)
+        assembly = Assembly(path, journal)
+        if ours:
+            try:
+                assembly.settle()
+                return None
+            except (BadInput, OSError) as error:
+                if not isinstance(error.__cause__ or error, OSError):
+                    raise
+        return assembly.in_memory() if assembly.pending else None

@@ -1,0 +1,107 @@
+"""The HDF5 file itself. Reading trusts nothing in it, and never leaves it for another file."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import h5py
+import numpy as np
+
+from jfm_rt.errors import BadInput
+from jfm_rt.files import SchemaT, parse
+from jfm_rt.recording.schema import FORMAT_VERSION, Event, Recording, RecordingInfo, TrialInfo
+
+REMEDY = "If it comes from another program, convert it with `jfm import`."
+UNFINISHED = "unfinished"  # the only attribute of the file that holds a recording's place while it is made
+PER_SERVO = ("joint_states/position", "joint_states/velocity", "joint_states/current", "command/position")
+PER_POSE = ("hand_pose/pose", "command/target")
+
+
+@contextmanager
+def opened(path: Path, content: BinaryIO | None = None) -> Iterator[Any]:
+    """The file at `path`, or `content` in its name. Whatever goes wrong in reading it is `BadInput`."""
+    if content is None and not path.is_file():
+        raise BadInput(f"There is no recording at {path}. Check the path.")
+    try:
+        with h5py.File(content or path, "r", locking=False) as file:
+            yield file
+    except BadInput:
+        raise
+    except PermissionError as error:
+        raise BadInput(f"Cannot read {path}: permission denied. Check its owner and mode.") from error
+    # h5py turns the library's errors into any of these.
+    except (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+        raise BadInput(f"{path} is damaged or is not a jfm-rt recording ({error}). {REMEDY}") from error
+
+
+def write_description(
+    file: Any, info: RecordingInfo, trials: Iterable[TrialInfo], events: Iterable[Event]
+) -> None:
+    file.attrs["format_version"] = FORMAT_VERSION
+    file.attrs["info"] = info.model_dump_json()
+    file.create_dataset("trials", data=[t.model_dump_json() for t in trials], dtype=h5py.string_dtype())
+    file.create_dataset("events", data=[event.to_json() for event in events], dtype=h5py.string_dtype())
+
+
+def survey(file: Any, path: Path) -> Recording:
+    """The checked recording, with its datasets still on disk."""
+    if UNFINISHED in file.attrs:
+        raise BadInput(
+            f"{path} holds no rows: it was cut short, and they are in a file {path.name}.journal where it "
+            "was recorded. Put the two in one folder."
+        )
+    version = int(file.attrs["format_version"])
+    # A newer format may keep its description anywhere; its version alone gets it refused.
+    content = {"format_version": version} if version > FORMAT_VERSION else json.loads(file.attrs["info"])
+    info = _parse(RecordingInfo, content, path)
+    datasets = _datasets(file, path)
+    trials = [_parse(TrialInfo, json.loads(text), path) for text in datasets.pop("trials")[()]]
+    events = [_parse(Event, json.loads(text), path) for text in datasets.pop("events")[()]]
+    (rows,) = datasets["timestamp"].shape
+    shapes = dict.fromkeys(PER_SERVO, (rows, len(info.servo_names)))
+    shapes |= dict.fromkeys(PER_POSE, (rows, len(info.pose_names)))
+    shapes |= dict.fromkeys(("trial", "joint_states/timestamp", "hand_pose/timestamp"), (rows,))
+    for name, dataset in datasets.items():
+        expected = shapes.get(name, (rows, *dataset.shape[1:]))
+        if dataset.shape != expected or dataset.dtype.kind not in "fiub":
+            raise ValueError(f"{name} holds {dataset.dtype} {dataset.shape}, not numbers of shape {expected}")
+    return Recording(info, datasets, trials, events)
+
+
+def load(path: Path, content: BinaryIO | None = None) -> Recording:
+    with opened(path, content) as file:
+        found = survey(file, path)
+        datasets = {name: dataset[()] for name, dataset in found.datasets.items()}
+        if not (finite := np.isfinite(datasets["timestamp"])).all():
+            raise ValueError(f"the timestamp of row {finite.argmin() + 1} is not a number")
+    return Recording(found.info, datasets, found.trials, found.events)
+
+
+def _parse(schema: type[SchemaT], content: Any, path: Path) -> SchemaT:
+    return parse(schema, content, source=path, version=FORMAT_VERSION, remedy=REMEDY)
+
+
+def _datasets(file: Any, path: Path) -> dict[str, Any]:
+    links: dict[str, Any] = {}
+    file.visititems_links(links.__setitem__)
+    if elsewhere := [name for name, link in links.items() if not isinstance(link, h5py.HardLink)]:
+        raise ValueError(f"{elsewhere[0]} is a link, and links are not followed")
+    datasets = {name: file[name] for name in links if isinstance(file[name], h5py.Dataset)}
+    for name, dataset in datasets.items():
+        if dataset.is_virtual or dataset.external:
+            raise ValueError(f"{name} is stored in another file")
+        storage = dataset.id.get_create_plist()
+        # Filters from here up are plug-ins: libraries that HDF5 would load at the file's word.
+        if any(storage.get_filter(i)[0] >= 256 for i in range(storage.get_nfilters())):
+            raise ValueError(f"{name} needs a compression plug-in")
+        if dataset.size and not dataset.id.get_storage_size():
+            raise ValueError(f"{name} was never written")
+    size = sum(dataset.nbytes for dataset in datasets.values())
+    if size > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        raise BadInput(
+            f"{path} holds {size / 1e9:.0f} GB, more than this computer's memory. Use a larger one."
+        )
+    return datasets

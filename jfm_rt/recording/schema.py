@@ -1,0 +1,53 @@
+"""What a recording holds. docs/formats.md lists its datasets."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from jfm_rt.arrays import Array
+from jfm_rt.files import Schema
+
+FORMAT_VERSION = 1
+
+
+class Event(Schema):
+    """Something that happened at `time`. Those of kind "trial" carry the fields of `TrialInfo` in `data`."""
+
+    time: float
+    kind: str
+    text: str = ""
+    data: dict[str, Any] = {}
+
+    def to_json(self) -> str:
+        """Policies may put numpy's arrays and scalars in `data`."""
+        return json.dumps(dict(self), default=lambda value: value.tolist())
+
+
+class TrialInfo(Schema):
+    number: int  # its rows have this value in the `trial` dataset
+    protocol: str = ""
+    kept: bool = True
+    finished: bool = True
+    note: str = ""
+
+
+class RecordingInfo(Schema):
+    format_version: int = FORMAT_VERSION
+    started: str = ""  # wall clock, ISO 8601
+    source: str = ""  # the command or the imported file that made it
+    servo_names: list[str]
+    pose_names: list[str]
+    servo_unit: str = "rad"
+    pose_unit: str = "rad"
+    rig: dict[str, Any] | None = None
+    calibration: dict[str, Any] | None = None
+    model_sha256: str | None = None
+    settings: dict[str, Any] = {}  # what it takes to make the recording again: seed, protocol, import options
+
+
+@dataclass(frozen=True)
+class Recording:
+    info: RecordingInfo
+    datasets: dict[str, Array]  # by HDF5 path; each has one row per tick
+    trials: list[TrialInfo] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)

@@ -1,0 +1,62 @@
+"""Tells a hung process from one that a busy computer keeps waiting."""
+
+import mmap
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+HANG_S = 0.55  # leaves time to reopen the bus and release within 1 s
+STARVED_S = 5.0  # how long a process that is only waiting for a processor may stay silent
+LONGEST_STEP_S = 0.12  # a period at the slowest rate, and a little more
+BUSY_S = 0.05  # processor time within which a healthy process would have given a sign
+
+# Each slot of the board has one writer.
+LOOP_BEAT, LOOP_PHASE, SUPERVISOR_BEAT, STOP, FINISH = range(5)
+
+
+def shared_board() -> "memoryview[int]":
+    """Counters and flags that both sides of a fork see."""
+    return memoryview(mmap.mmap(-1, mmap.PAGESIZE)).cast("q")
+
+
+def _activity(pid: int) -> tuple[set[str], float]:
+    """The states of a process's threads, and the processor time they have used; blank without /proc."""
+    states, ticks = set(), 0
+    with suppress(OSError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            fields = (thread / "stat").read_bytes().rpartition(b")")[2].split()
+            states.add(fields[0].decode())
+            ticks += int(fields[11]) + int(fields[12])
+    return states, ticks / os.sysconf("SC_CLK_TCK")
+
+
+class Watch:
+    """Follows the heartbeat of process `pid`. Ask it often."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._beat, self._asked = -1, time.monotonic()
+        self._silence = self._next_look = 0.0
+        self._used: float | None = None
+
+    def hung(self, beat: int, *, patience: float) -> bool:
+        """Whether `beat` has stood for `patience` seconds, or for `HANG_S` in a process that is stopped."""
+        now = time.monotonic()
+        step, self._asked = now - self._asked, now
+        if beat != self._beat:
+            self._beat, self._silence, self._next_look, self._used = beat, 0.0, HANG_S / 2, None
+            return False
+        # When the whole computer pauses, so does the watcher: that time is not held against the other.
+        self._silence += min(step, LONGEST_STEP_S)
+        if self._silence < self._next_look:
+            return False
+        states, used = _activity(self._pid)
+        if self._used is None:
+            self._used, self._next_look = used, HANG_S
+            return False
+        self._next_look = self._silence + 0.05
+        if states & {"T", "t"}:
+            return True
+        starved = "R" in states and used - self._used < BUSY_S
+        return self._silence >= (max(patience, STARVED_S) if starved else patience)

@@ -1,0 +1,1 @@
+"""Where targets come from: files, streamed lines, a leader glove, or a name."""

@@ -97,7 +97,7 @@ class SensorWatch:
 
     @property
     def noisy(self) -> bool:
-        """Its noise spans several of its steps, and it has never stood still."""
+        """Its steps are finer than its noise, and it has never stood still."""
         return self._resolves_noise and not self._pauses
 
     def update(self, state: State, step: float) -> None:
@@ -106,7 +106,7 @@ class SensorWatch:
         if change == 0:
             self.still_for += step
             return
-        if change < self._noise / 2 and self._noise > LEAST_NOISE:
+        if change < self._noise and self._noise > LEAST_NOISE:
             self._resolves_noise = True
         if self.still_for:
             self._pauses |= self.still_for > PAUSE_S

@@ -1,0 +1,105 @@
+"""`jfm replay`."""
+
+import json
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from jfm_rt import cli
+from jfm_rt.view_options import ViewFileOption, ViewOption
+
+if TYPE_CHECKING:
+    from jfm_rt.replay import Drift
+    from jfm_rt.summary import Summary
+
+
+def command(
+    recording: Annotated[Path, typer.Argument(help="From `jfm record`, `run` or `plan`.")],
+    rig: cli.RigOption = None,
+    port: cli.PortOption = None,
+    mock: cli.MockOption = False,
+    sim: cli.SimOption = False,
+    hand: cli.HandOption = False,
+    seed: cli.SeedOption = 0,
+    record: Annotated[Path | None, typer.Option(help="Record the replay to this file.")] = None,
+    overwrite: cli.OverwriteOption = False,
+    view: ViewOption = False,
+    view_file: ViewFileOption = None,
+    as_json: cli.JsonOption = False,
+    yes: cli.YesOption = False,
+) -> None:
+    """Send a recording's commands again, and report how far the finger has drifted."""
+    from jfm_rt.errors import BadInput
+    from jfm_rt.recording.format import read_recording
+    from jfm_rt.recording.recorder import Recorder
+    from jfm_rt.replay import Replay
+    from jfm_rt.session import run_session
+    from jfm_rt.station import open_station
+    from jfm_rt.view import View
+
+    if recording.resolve() in [path.resolve() for path in (record, view_file) if path]:
+        raise BadInput(f"{recording} is the file being replayed. Write to another.")
+    played = read_recording(recording)
+    with open_station(rig, port=port, mock=mock, sim=sim, hand=hand, seed=seed) as station:
+        calibration = station.calibration()
+        policy = Replay(station.rig, played, source=recording)
+        settings = {"replayed": recording.name, "seed": seed}
+        recorder = record and Recorder(
+            record, station.rig, calibration, source="jfm replay", overwrite=overwrite, settings=settings
+        )
+        observers = [View(station.rig, view_file, overwrite=overwrite)] if view or view_file else []
+        notices = []
+        if played.info.calibration not in (None, calibration.model_dump(mode="json")):
+            notices.append("The rig was calibrated since: slack that this took up does not show as drift.")
+        if not (yes or station.simulated):
+            cli.confirm(f"The finger will move for {policy.duration:.0f} s. Is it clear?")
+        summary = run_session(
+            station,
+            calibration,
+            policy,
+            title=None if as_json else "Replaying",
+            recorder=recorder,
+            observers=observers,
+            notices=notices,
+        )
+    names = station.rig.pose_names
+    if as_json:
+        print(json.dumps(summary.figures() | _figures(summary.result, names)))
+    else:
+        _show(summary, names, plan=policy.is_plan)
+    summary.raise_for_fault()
+
+
+def _figures(drift: "Drift | None", names: list[str]) -> dict[str, Any]:
+    if drift is None:
+        return {"drift_rms": None, "drift_max": None, "drift": {}}
+    channels = zip(names, drift.mean, drift.rms, drift.peak)
+    return {
+        "drift_rms": drift.total_rms,
+        "drift_max": max(drift.peak),
+        "drift": {name: {"mean": mean, "rms": rms, "max": peak} for name, mean, rms, peak in channels},
+    }
+
+
+def _show(summary: "Summary", names: list[str], *, plan: bool) -> None:
+    from jfm_rt.terminal.panel import printable
+
+    drift: Drift | None = summary.result
+    if not summary.completed:
+        print(f"Stopped early ({summary.stop_reason}).")
+    if drift is not None:
+        if plan:
+            print(f"Error against the plan's target: {_angle(summary.tally.tracking.value or 0.0)} RMS.")
+        print(f"Drift from the {'predicted' if plan else 'recorded'} pose: {_angle(drift.total_rms)} RMS.")
+        width = max(map(len, names))
+        print(f"  {'':{width}}{'mean':>9}{'RMS':>9}{'largest':>9}")
+        for name, *angles in zip(names, drift.mean, drift.rms, drift.peak):
+            print(f"  {printable(name):{width}}" + "".join(f"{math.degrees(a):8.2f}°" for a in angles))
+    if summary.recording:
+        print(f"Recorded to {summary.recording}.")
+
+
+def _angle(radians: float) -> str:
+    return f"{math.degrees(radians):.2f}° ({1000 * radians:.1f} mrad)"

@@ -1,0 +1,1 @@
+"""`jfm inspect`: what a recording holds, and how good it is."""

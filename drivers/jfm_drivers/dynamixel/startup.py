@@ -1,0 +1,128 @@
+"""Brings servos from whatever an earlier program left to a known state, with torque off."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from jfm_drivers.dynamixel.health import Servo, absence, servo_name
+from jfm_drivers.dynamixel.link import Link
+from jfm_drivers.dynamixel.table import (
+    CURRENT_BASED_POSITION,
+    EXTENDED_POSITION,
+    FULL_PWM,
+    MODELS,
+    Identity,
+    Register,
+)
+from jfm_drivers.dynamixel.telemetry import INDIRECT_MAP
+from jfm_rt.errors import BadInput, DeviceError
+from jfm_rt.files import Schema
+from jfm_rt.rig import Rig, Tendon
+
+BOOT_S = 0.6  # a servo that is restarting answers within this
+REVERSE = 0x01  # the one bit of Drive Mode that is left as found
+NO_SECONDARY_ID = 255
+
+Gain = Annotated[int, Field(ge=0, le=16383)]
+
+
+class Options(Schema):
+    position_gains: tuple[Gain, Gain, Gain] | None = None  # P, I, D; else the servo's own
+
+
+def roll_call(link: Link, rig: Rig) -> dict[int, Identity]:
+    """Turn torque off, before anything that can fail; then see which of the rig's servos answer."""
+    ids = [tendon.id for tendon in rig.tendons]
+    link.cut_torque(ids)
+    link.broadcast(Register.STATUS_RETURN_LEVEL, 2)
+    found = link.find(ids, seconds=BOOT_S)
+    link.release(list(found))  # the first order may have met the end of a dead program's exchange
+    return found
+
+
+def describe(link: Link, rig: Rig, tendon: Tendon, identity: Identity) -> Servo:
+    """Check that the servo can serve its tendon, and read its limits. Writes nothing."""
+    if identity.model_number not in MODELS:
+        known = ", ".join(sorted({model.name[:5] for model in MODELS.values()}))
+        raise DeviceError(
+            f"{servo_name(tendon)} is {identity}, which this driver lacks. Use one of: {known}."
+        )
+    model = identity.model
+    least, most = 2 * model.current_unit * 1000, model.most_current * model.current_unit * 1000
+    if not least <= tendon.max_current_ma <= most:
+        raise BadInput(
+            f"{servo_name(tendon)} is an {model.name}, which takes a max_current_ma of {least:.0f} to "
+            f"{most:.0f}, not {tendon.max_current_ma:g}. Correct the rig file."
+        )
+    voltages = (link.read(tendon.id, limit) for limit in (Register.MIN_VOLTAGE, Register.MAX_VOLTAGE))
+    return Servo(tendon, identity, next(voltages), next(voltages), rig.servos.max_temperature_c)
+
+
+def prepare(link: Link, rig: Rig, options: Options) -> tuple[list[Servo], list[str]]:
+    """The rig's servos, checked and configured, and what the user should know about them."""
+    found = roll_call(link, rig)
+    if alarm := absence(link, rig.tendons, list(found)):
+        raise DeviceError(str(alarm))
+    servos = [describe(link, rig, tendon, found[tendon.id]) for tendon in rig.tendons]
+    for servo in servos:
+        if alarm := servo.judge(*servo.vitals(link)):
+            raise DeviceError(str(alarm))
+    concerned: dict[str, list[int]] = {}
+    for servo in servos:
+        for notice in _configure(link, servo, options) + cautions(servo.identity):
+            concerned.setdefault(notice, []).append(servo.tendon.id)
+    return servos, [f"Servo {', '.join(map(str, ids))}: {notice}" for notice, ids in concerned.items()]
+
+
+def cautions(identity: Identity) -> list[str]:
+    model, notices = identity.model, []
+    if not identity.has_watchdog or (model.is_x330 and identity.firmware == 51):
+        notices.append(
+            f"the bus watchdog of firmware {identity.firmware} does not stop the motor. Update it."
+        )
+    if not model.senses_current:
+        notices.append(f"an {model.name} has no current control, so its voltage is capped, which slows it.")
+    if model.name.startswith("XL330"):
+        notices.append("an XL330 measures supply current, so it pulls harder than its current suggests.")
+    return notices
+
+
+def _configure(link: Link, servo: Servo, options: Options) -> list[str]:
+    """In the order given: a change of mode resets limits, goals and gains."""
+    identity, model = servo.identity, servo.identity.model
+    cap = int(servo.tendon.current_cap / model.current_unit + 1e-6)
+    wanted = {Register.TORQUE_ENABLE: 0}
+    if identity.has_watchdog:
+        wanted[Register.BUS_WATCHDOG] = 0  # a tripped one makes the goals read-only
+    if identity.has_fast_read:
+        wanted[Register.STARTUP_CONFIGURATION] = 0  # else torque may come on by itself at boot
+    wanted |= {
+        Register.RETURN_DELAY: 0,
+        Register.SECONDARY_ID: NO_SECONDARY_ID,
+        Register.DRIVE_MODE: link.read(identity.id, Register.DRIVE_MODE) & REVERSE,
+        Register.HOMING_OFFSET: 0,  # with one, a watchdog trip can send the servo running
+    }
+    if model.senses_current:
+        wanted |= {
+            Register.OPERATING_MODE: CURRENT_BASED_POSITION,
+            Register.CURRENT_LIMIT: cap,
+            Register.GOAL_CURRENT: cap,
+            Register.PWM_LIMIT: FULL_PWM,
+            Register.GOAL_PWM: FULL_PWM,
+        }
+    else:
+        duty = cap * FULL_PWM // model.most_current
+        wanted |= {
+            Register.OPERATING_MODE: EXTENDED_POSITION,
+            Register.PWM_LIMIT: duty,
+            Register.GOAL_PWM: duty,
+        }
+    gains = (Register.POSITION_P_GAIN, Register.POSITION_I_GAIN, Register.POSITION_D_GAIN)
+    wanted |= dict(zip(gains, options.position_gains or ()))
+    wanted |= {
+        Register.PROFILE_ACCELERATION: 0,
+        Register.PROFILE_VELOCITY: 0,
+        Register.INDIRECT_MAP: INDIRECT_MAP,
+    }
+    written = [register for register, value in wanted.items() if link.ensure(identity.id, register, value)]
+    return ["its homing offset was cleared."] if Register.HOMING_OFFSET in written else []

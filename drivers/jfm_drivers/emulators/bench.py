@@ -1,0 +1,139 @@
+"""All of a rig's emulated devices around one simulated finger."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from jfm_drivers.emulators import servo_table as at
+from jfm_drivers.emulators.chain import Chain
+from jfm_drivers.emulators.device import Device, Quirks
+from jfm_drivers.emulators.faults import Injection, parse_fault
+from jfm_drivers.emulators.gloves import EMULATORS, GloveEmulator, WitMotionEmulator
+from jfm_drivers.emulators.servo import ServoEmulator
+from jfm_drivers.sim.plant import Plant
+from jfm_drivers.sim.sensing import Sensing
+from jfm_rt.errors import BadInput
+from jfm_rt.rig import GloveSettings, Rig
+
+STOCK_SERVO = ("XC330-M288", 53)
+HOUSEKEEPING_S = 0.01  # between a servo's looks at its watchdog, heat and strain
+LEADER_PERIOD_S, LEADER_FLEXION_RAD = 6.0, 0.5
+
+Measure = Callable[[float], list[float]]
+
+
+class Bench:
+    """Devices are as `jfm setup` leaves them, or with `factory` as they are sold, one servo plugged in."""
+
+    def __init__(
+        self,
+        rig: Rig,
+        *,
+        seed: int = 0,
+        plant: Plant | None = None,
+        models: Sequence[tuple[str, int]] = (STOCK_SERVO,),
+        quirks: Quirks = Quirks(),  # noqa: B008 (frozen)
+        factory: bool = False,
+        faults: Sequence[str] = (),
+    ) -> None:
+        """`models` are names and firmware versions, dealt out to the tendons in turn."""
+        if rig.servos.driver != "dynamixel" or rig.servos.baud not in at.BAUDS:
+            raise BadInput(
+                f"Only dynamixel servos are emulated, at one of {at.BAUDS} baud. Correct [servos], or use --sim."
+            )
+        self.rig, self.plant = rig, plant or Plant(rig)
+        self.sensing = sensing = Sensing(self.plant, seed=seed)
+        self._seed, self._quirks = seed, quirks
+        self.time = self._tidied = self.plant.time
+        self.servos = [
+            ServoEmulator(motor, *models[i % len(models)], quirks, self.time)
+            for i, motor in enumerate(self.plant.servos)
+        ]
+        self.bus = Chain(self.servos, sensing.currents, quirks, f"{seed} servos")
+        self.gloves = self._glove(
+            rig.glove,
+            lambda t: sensing.angles(t).tolist(),
+            lambda t: sensing.orientations(t).ravel().tolist(),
+        )
+        self.leaders = self._glove(rig.leader, self._led_angles, self._led_orientations) if rig.leader else []
+        self.devices: dict[str, Device] = dict(zip(port_names(rig), [self.bus, *self.gloves, *self.leaders]))
+        for servo, tendon in zip(self.servos, rig.tendons):
+            servo.connected = not factory or servo is self.servos[0]
+            if not factory:
+                servo[at.ID], servo[at.BAUD] = tendon.id, at.BAUDS.index(rig.servos.baud)
+        for glove in self.gloves:
+            if factory and isinstance(glove, WitMotionEmulator):
+                glove.factory_reset()
+        self.first_torque_at = math.inf
+        self._scheduled: list[Injection] = []
+        for fault in faults:
+            self.inject(fault)
+
+    @property
+    def torque(self) -> list[bool]:
+        return [servo.torque for servo in self.servos]
+
+    def inject(self, fault: str) -> None:
+        """NAME[:N][@SECONDS]: see `FAULTS`. Seconds count from the first time that torque came on."""
+        injection = parse_fault(fault, self.rig)
+        if injection.after is None:
+            injection.apply(self)
+        else:
+            self._scheduled.append(injection)
+
+    def advance_to(self, now: float) -> None:
+        while self._tidied + HOUSEKEEPING_S <= now:
+            self._tidied += HOUSEKEEPING_S
+            self._run_until(self._tidied)
+            for servo in self.servos:
+                servo.elapse(self._tidied)
+            if self.first_torque_at == math.inf and any(self.torque):
+                self.first_torque_at = self._tidied
+            for injection in [i for i in self._scheduled if (i.after or 0) <= now - self.first_torque_at]:
+                self._scheduled.remove(injection)
+                injection.apply(self)
+        self._run_until(now)
+
+    def _run_until(self, now: float) -> None:
+        self.time = max(self.time, now)
+        self.plant.advance_to(now)
+        for device in self.devices.values():
+            device.run_until(now)
+
+    def _glove(self, settings: GloveSettings, angles: Measure, orientations: Measure) -> list[GloveEmulator]:
+        if settings.driver not in EMULATORS:
+            raise BadInput(f"Only these gloves are emulated: {', '.join(EMULATORS)}. Name one, or use --sim.")
+        prints = settings.driver in ("line", "opengloves")
+        gives_angles = prints and settings.options.get("values", "angles") == "angles"
+        readings, ports = len(self.rig.joints if gives_angles else self.rig.phalanges), len(settings.ports)
+        if readings % ports if prints else readings != ports:
+            raise BadInput(
+                f"The glove has {ports} ports for {readings} sensors. Correct `ports` in the rig file."
+            )
+        measure = lru_cache(maxsize=1)(angles if gives_angles else orientations)
+        width = readings // ports * (1 if gives_angles else 4)
+
+        def share(port: int) -> Measure:
+            return lambda time: measure(time)[port * width : (port + 1) * width]
+
+        return [
+            EMULATORS[settings.driver](share(i), settings, self._quirks, f"{self._seed} glove {i}", self.time)
+            for i in range(ports)
+        ]
+
+    def _led_angles(self, time: float) -> list[float]:
+        """The leader's hand is open until torque comes on, then closes and opens slowly."""
+        phase = math.tau * max(time - self.first_torque_at, 0) / LEADER_PERIOD_S
+        flexion = LEADER_FLEXION_RAD * (1 - math.cos(phase)) / 2
+        return [flexion * (joint.motion == "flexion") for joint in self.rig.joints]
+
+    def _led_orientations(self, time: float) -> list[float]:
+        flexion, bent, values = max(self._led_angles(time)), dict[str, float](), list[float]()
+        for phalanx in self.rig.phalanges:
+            bent[phalanx.finger] = angle = bent.get(phalanx.finger, 0.0) + flexion
+            values += math.cos(angle / 2), math.sin(angle / 2), 0.0, 0.0
+        return values
+
+
+def port_names(rig: Rig) -> list[str]:
+    return [rig.servos.port, *rig.glove.ports, *(rig.leader.ports if rig.leader else [])]

@@ -1,0 +1,1 @@
+"""Pose sensors that stream over serial ports."""

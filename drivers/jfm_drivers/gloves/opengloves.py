@@ -1,0 +1,55 @@
+"""The "alpha" text protocol of OpenGloves and LucidGloves. It gives curls from 0 to 1, not angles.
+
+Nothing is ever sent: that would drive the glove's force feedback.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from jfm_drivers.gloves.line import BOOT_S
+from jfm_drivers.gloves.stream import StreamGlove
+from jfm_drivers.gloves.text import LineParser
+from jfm_drivers.options import driver_options
+from jfm_drivers.wire import Connect, SerialWire
+from jfm_rt.clock import Clock
+from jfm_rt.files import Schema
+from jfm_rt.rig import GloveSettings
+
+LEAP = 0.2  # of a full curl, between lines
+HINT = (
+    "Check its cable and baud, that it uses the alpha encoding, and `keys` and `full_scale` in the rig file."
+)
+
+_ITEM = re.compile(rb"(\([A-Z]+\)|[A-Z])(\d{0,6})")
+_LINE = re.compile(rb"(?:(?:\([A-Z]+\)|[A-Z])\d{0,6})+")
+
+Key = Annotated[str, StringConstraints(pattern=r"^([A-E]|\([A-E](B|A[A-D])\))$")]
+
+
+class Options(Schema):
+    keys: list[Key] = Field(["A", "B", "C", "D", "E"], min_length=1)  # one per value given
+    full_scale: int = Field(4095, gt=0)  # 1023 on an AVR board
+
+
+def decode(options: Options, line: bytes) -> Sequence[float] | None:
+    if b"Z" in line or not _LINE.fullmatch(line):
+        return None
+    items = {key.decode(): int(digits) for key, digits in _ITEM.findall(line) if digits}
+    values = []
+    for key in options.keys:
+        # An absent joint takes its finger's curl, and an absent splay is centred.
+        absent = options.full_scale / 2 if len(key) == len("(AB)") else items.get(key.strip("(")[0])
+        value = items.get(key, absent)
+        if value is None or value > options.full_scale:
+            return None
+        values.append(value / options.full_scale)
+    return values
+
+
+def open_glove(settings: GloveSettings, clock: Clock, connect: Connect = SerialWire) -> StreamGlove:
+    parser = partial(LineParser, partial(decode, driver_options(Options, settings)), leap=LEAP)
+    return StreamGlove(settings, clock, connect, parser, kind="angle", hint=HINT, patience=BOOT_S)

@@ -1,0 +1,102 @@
+"""A serial line as the drivers see it, and the real one."""
+
+import errno
+import os
+import select
+import termios
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+
+import serial
+
+from jfm_rt.errors import BadInput, DeviceError
+
+BITS_PER_BYTE = 10  # 8N1
+CHUNK = 4096
+
+
+class Wire(Protocol):
+    """No method raises once the far end is gone: the wire falls silent, and says that it is `lost`."""
+
+    lost: bool
+
+    def send(self, data: bytes | bytearray) -> None: ...
+
+    def drain(self) -> bytes:
+        """Everything that has arrived, without waiting."""
+
+    def receive(self, deadline: float) -> bytes:
+        """The next bytes to arrive; none if `deadline` comes first."""
+
+    def close(self) -> None: ...
+
+
+Connect = Callable[[str, int], Wire]  # from a port's name and a baud rate
+
+
+class SerialWire:
+    """pyserial opens, locks and sets up the port. Its descriptor is then used directly, which is quicker."""
+
+    def __init__(self, port: str, baud: int) -> None:
+        try:
+            self._serial = serial.Serial(port, baud, timeout=0, exclusive=True)
+        except (OSError, termios.error) as error:
+            raise DeviceError(_why_not_open(port, error.args[0])) from error
+        except (ValueError, OverflowError) as error:
+            raise BadInput(f"Cannot use {port} at {baud} baud: {error}. Correct the rig file.") from error
+        # Takes an FTDI adapter's latency timer from 16 ms to 1 ms. Other ports refuse.
+        with suppress(ValueError, OSError, NotImplementedError):
+            self._serial.set_low_latency_mode(True)
+        self._descriptor: int = self._serial.fileno()
+        self.lost = False
+
+    def send(self, data: bytes | bytearray) -> None:
+        if self.lost:
+            return
+        try:
+            os.write(self._descriptor, data)
+        except OSError as error:
+            self.lost = error.errno != errno.EAGAIN
+
+    def drain(self) -> bytes:
+        data = chunk = self._read()
+        while len(chunk) > CHUNK // 2 and len(data) < 256 * CHUNK:
+            chunk = self._read()
+            data += chunk
+        return data
+
+    def receive(self, deadline: float) -> bytes:
+        if (
+            self.lost
+            or not select.select((self._descriptor,), (), (), max(deadline - time.monotonic(), 0))[0]
+        ):
+            return b""
+        data = self._read()
+        self.lost = not data  # readable and yet empty: the far end has hung up
+        return data
+
+    def close(self) -> None:
+        self.lost = True
+        with suppress(OSError):
+            self._serial.close()
+
+    def _read(self) -> bytes:
+        if self.lost:
+            return b""
+        try:
+            return os.read(self._descriptor, CHUNK)
+        except OSError as error:
+            self.lost = error.errno != errno.EAGAIN
+            return b""
+
+
+def _why_not_open(port: str, code: object) -> str:
+    if code in (errno.ENOENT, errno.ENODEV, errno.ENXIO):
+        return f"There is no port {port}. Plug the adapter in, or run `jfm setup` to find its name."
+    if code in (errno.EACCES, errno.EPERM):
+        return f"You may not open {port}. Run `sudo usermod -aG dialout $USER`, then log in again."
+    if code in (errno.EAGAIN, errno.EBUSY):
+        return f"{port} is in use by another program. Stop that program; `fuser {port}` names it."
+    return f"{port} does not work as a serial port. Check its name and replug it, or run `jfm setup`."

@@ -1,10 +1,17 @@
 """Training data as plain arrays."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from jfm_rt.arrays import Array
+
+GAP_STEPS, SHORTEST_GAP_S = 4, 0.05
+TRIALS_TO_SPLIT_WHOLE = 8
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,57 @@ class Trial:
             self.t, self.q[:, servos], self.x[:, pose], None if self.goal is None else self.goal[:, servos]
         )
 
+    def digest(self) -> str:
+        """Recognises these rows again, whatever the file is called."""
+        return hashlib.sha256(np.column_stack([self.t, self.q, self.x]).tobytes()).hexdigest()[:16]
+
+
+class Span(NamedTuple):
+    trial: int
+    start: int
+    stop: int
+
 
 def usual_step(trials: list[Trial]) -> float:
     """The median row spacing in [s]."""
     return float(np.median(np.concatenate([np.diff(trial.t) for trial in trials])))
+
+
+def longest_step(t: Array) -> float:
+    """The spacing in [s] beyond which two rows have a gap between them."""
+    return max(GAP_STEPS * float(np.median(np.diff(t))), SHORTEST_GAP_S)
+
+
+def split(trials: list[Trial], shares: Sequence[float]) -> list[list[Span]]:
+    """The training rows, then one part for each held-out share.
+
+    Parts are whole trials where there are enough, else blocks from the end of each trial. They depend on
+    the lengths alone, so that every recipe and seed meets the same rows.
+    """
+    lengths = [len(trial) for trial in trials]
+    free = np.random.default_rng(0).permutation(len(trials)).tolist()
+    parts = []
+    for share in shares:
+        wanted, taken, part = share * sum(lengths), 0, []
+        for i in list(free):
+            if taken < wanted and taken + lengths[i] <= 1.3 * wanted:
+                taken += lengths[i]
+                part.append(i)
+                free.remove(i)
+        if len(trials) < TRIALS_TO_SPLIT_WHOLE or taken < 0.7 * wanted:
+            return _blocks(lengths, shares)
+        parts.append(part)
+    return [[Span(i, 0, lengths[i]) for i in sorted(part)] for part in (free, *parts)]
+
+
+def _blocks(lengths: list[int], shares: Sequence[float]) -> list[list[Span]]:
+    edges = np.cumsum([0, 1 - sum(shares), *shares])
+    parts = [
+        [Span(i, round(low * n), round(high * n)) for i, n in enumerate(lengths)]
+        for low, high in pairwise(edges)
+    ]
+    return [[span for span in part if span.stop - span.start > 1] for part in parts]
+
+
+def take(trials: list[Trial], spans: list[Span]) -> list[Trial]:
+    return [trials[span.trial].rows(slice(span.start, span.stop)) for span in spans]

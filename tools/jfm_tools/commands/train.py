@@ -1,0 +1,77 @@
+"""`jfm train`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from jfm_rt.cli import JsonOption, OverwriteOption, SeedOption
+from jfm_rt.errors import BadInput
+
+
+def command(
+    recordings: Annotated[list[Path], typer.Argument(help="Recordings of one rig.")],
+    out: Annotated[Path, typer.Option(metavar="MODEL.onnx", help="The model to write.")],
+    recipe: Annotated[
+        Literal["default", "paper", "pointwise"] | None,
+        typer.Option(help="The field with memory, the paper's JFM, or its pointwise baseline."),
+    ] = None,
+    backbone: Annotated[
+        Literal["transformer", "lstm"] | None,
+        typer.Option(help="For paper and pointwise.", show_default="transformer"),
+    ] = None,
+    consistency: Annotated[
+        float | None, typer.Option(min=0, max=1e6, help="For paper: λ_cons of Eq. 5.")
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(min=1, max=10**6, help="Shorten the recipe's schedule.")
+    ] = None,
+    seed: SeedOption = 42,
+    parent: Annotated[
+        Path | None, typer.Option("--from", metavar="MODEL", help="A model to refresh.")
+    ] = None,
+    overwrite: OverwriteOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Learn a Jacobian field from recordings. The same command resumes a training that was stopped."""
+    import json
+    from dataclasses import replace
+
+    from jfm_rt.field.model import load_field
+    from jfm_rt.files import check_output
+    from jfm_tools.progress import progress_bar
+    from jfm_training.loading import load_data
+    from jfm_training.paper.method import Method
+    from jfm_training.training import Settings, method_of, train
+
+    check_output(out, overwrite=overwrite)
+    if out.exists() and any(path.exists() and out.samefile(path) for path in recordings):
+        raise BadInput(f"--out would replace the recording {out}. Choose another name.")
+    method = method_of(load_field(parent)) if parent else None
+    if recipe is not None:
+        method = None if recipe == "default" else replace(method or Method(), flow=recipe == "paper")
+    if (backbone and not method) or (consistency is not None and not (method and method.flow)):
+        raise BadInput(
+            "--backbone needs --recipe paper or pointwise, and --consistency needs --recipe paper."
+        )
+    if method:
+        weight = method.consistency if consistency is None else consistency
+        method = Method(backbone or method.backbone, method.flow, weight)
+    data = load_data(recordings)
+    with progress_bar("Training") as show:
+        field = train(
+            data,
+            out,
+            Settings(method, steps, seed),
+            parent=parent,
+            progress=lambda done, total, loss: show(
+                done, total, f"validation {loss:.3g}" if loss >= 0 else ""
+            ),
+        )
+    info = field.info
+    if as_json:
+        summary = {"model": str(out), "sha256": field.sha256, "recipe": info.recipe, "rows": data.rows}
+        print(json.dumps(summary | {"trials": len(data.trials), "fingers": info.provenance["fingers"]}))
+    else:
+        print(f"Wrote {out}: the {info.recipe} recipe on {data.rows:,} rows, with {data.channels}.")
+        print("Test it on another recording with `jfm eval`.")

@@ -1,0 +1,89 @@
+"""Trained networks to one self-contained ONNX file, and their weights back out of it."""
+
+import io
+import warnings
+
+import numpy as np
+import onnx
+import onnx.compose
+import torch
+
+from jfm_rt.errors import JfmError
+from jfm_rt.field.info import METADATA_KEY, ModelInfo, port_name
+from jfm_rt.field.network import Network
+from jfm_training.recipe import Fitted, Parent
+
+OPSET, IR_VERSION = 17, 8
+TOLERANCE = 1e-3  # of the largest output
+
+
+def export(info: ModelInfo, fingers: list[Fitted]) -> bytes:
+    """The model file's content. Each network has been checked against torch."""
+    graphs = [
+        onnx.compose.add_prefix_graph(_graph(network), port_name(i, name, "input").removesuffix("input"))
+        for i, fitted in enumerate(fingers)
+        for name, network in fitted.networks.items()
+    ]
+    whole = onnx.GraphProto()
+    for graph in graphs:
+        whole.MergeFrom(graph)
+    model = _model(whole)
+    onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json()})
+    content: bytes = model.SerializeToString()
+    return content
+
+
+def parents(content: bytes, info: ModelInfo) -> list[Parent]:
+    """Each finger of a model file, with its networks' `state_dict`s."""
+    found = [Parent(finger, {}) for finger in info.fingers]
+    for tensor in onnx.load_model_from_string(content).graph.initializer:
+        finger, network, key = tensor.name.split(".", 2)
+        weights = found[int(finger.removeprefix("finger"))].weights
+        weights.setdefault(network, {})[key] = onnx.numpy_helper.to_array(tensor).copy()
+    return found
+
+
+def _model(graph: onnx.GraphProto) -> onnx.ModelProto:
+    opsets = [onnx.helper.make_opsetid("", OPSET)]
+    return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="jfm-rt")
+
+
+def _graph(network: torch.nn.Module) -> onnx.GraphProto:
+    network = network.cpu().eval()
+    width = network.input_width
+    assert isinstance(width, int)
+    rows = 0.1 * torch.randn(7, width, generator=torch.Generator().manual_seed(0))
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # The tracing exporter needs no further package and takes a fraction of a second. Unfolded and kept
+        # as inputs, the weights keep their `state_dict` names; onnxruntime folds them when it loads.
+        torch.onnx.export(
+            network,
+            (rows[:2],),
+            buffer,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=["input"],
+            output_names=["output"],
+            dynamic_axes={"input": {0: "batch"}, "output": {0: "batch"}},
+            do_constant_folding=False,
+            keep_initializers_as_inputs=True,
+        )
+    graph = onnx.load_model_from_string(buffer.getvalue()).graph
+    del graph.input[1:]
+    exported = {tensor.name for tensor in graph.initializer}
+    graph.initializer.extend(
+        onnx.numpy_helper.from_array(value.numpy(), key)
+        for key, value in network.state_dict().items()
+        if key not in exported
+    )
+    with torch.no_grad():
+        expected = network(rows).numpy()
+    error = np.abs(Network(_model(graph).SerializeToString())(rows.numpy()) - expected).max()
+    if not error <= TOLERANCE * np.abs(expected).max() + 1e-7:
+        raise JfmError(
+            f"The exported network differs from the trained one by {error:.3g}, so no model was written. "
+            "Look for wild values with `jfm inspect`, or install the torch version of constraints.txt."
+        )
+    return graph

@@ -1,0 +1,233 @@
+"""From trials to a model file, by any recipe."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from jfm_rt.errors import BadInput, require_extra
+from jfm_rt.field.info import FingerInfo, ModelInfo
+from jfm_rt.field.model import Field, load_field
+from jfm_rt.files import replacing
+from jfm_rt.rig import Finger
+from jfm_training.baselines import ConstantJacobian
+from jfm_training.data import Span, Trial, split, take, usual_step
+from jfm_training.loading import Channels, DataSet
+from jfm_training.paper.method import Method
+from jfm_training.recipe import Fitted, Job
+from jfm_training.tasks import standard_tasks
+
+Progress = Callable[[int, int, float], None]  # steps done, steps in all, validation loss
+Recipe = Literal["default", "paper", "pointwise"]
+PAPER_SEED = 42
+PAPER_SHARES, DEFAULT_SHARES = (0.1, 0.1), (0.12,)  # held out: validation, then test
+FEWEST_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: Method | None = None  # one of the paper's; None is the default recipe
+    steps: int | None = None
+    seed: int = PAPER_SEED
+
+    @property
+    def recipe(self) -> Recipe:
+        return "default" if self.method is None else "paper" if self.method.flow else "pointwise"
+
+
+def fingerprint(data: DataSet, *rest: object) -> str:
+    """The same only for the same rows, channels, settings and version."""
+    goals = [None if trial.goal is None else float(trial.goal.sum()) for trial in data.trials]
+    facts = [version("jfm-rt"), data.channels, [trial.digest() for trial in data.trials], goals, rest]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def checkpoint_folder(out: Path) -> Path:
+    return out.with_name(f".{out.name}.checkpoints")
+
+
+def train(
+    data: DataSet,
+    out: Path,
+    settings: Settings | None = None,
+    *,
+    parent: Path | None = None,
+    progress: Progress = lambda *_: None,
+) -> Field:
+    """Train, export and write `out`. Called again after a kill, it goes on from its last checkpoint."""
+    folder = checkpoint_folder(out)
+    folder.mkdir(exist_ok=True)
+    try:
+        content = build_model(
+            data, settings or Settings(), parent=parent, checkpoints=folder, progress=progress
+        )
+        field = Field(content)
+        with replacing(out) as scratch:
+            scratch.write_bytes(content)
+        shutil.rmtree(folder)
+    finally:
+        with suppress(OSError):  # it stays only if it holds a checkpoint
+            folder.rmdir()
+    return field
+
+
+def build_model(
+    data: DataSet,
+    settings: Settings,
+    *,
+    parent: Path | None = None,
+    checkpoints: Path | None = None,
+    progress: Progress = lambda *_: None,
+) -> bytes:
+    """The content of a model file with one field for each finger."""
+    require_extra("train", "torch")
+    from jfm_training.export import export, parents
+
+    channels = data.channels
+    spans = split(data.trials, PAPER_SHARES if settings.method else DEFAULT_SHARES)
+    training, validation = take(data.trials, spans[0]), take(data.trials, spans[1])
+    if sum(map(len, training)) < FEWEST_ROWS or not validation:
+        raise BadInput(
+            f"{data.rows} rows in {len(data.trials)} trials are too few to train and validate on. "
+            "Record a minute or more, in trials of a few seconds at least."
+        )
+    old = _parent(parent, channels, settings) if parent else None
+    ancestors = parents(parent.read_bytes(), old.info) if parent and old else [None] * len(channels.fingers)
+    key = fingerprint(data, settings, old and old.sha256)
+
+    fitted, fingers = [], []
+    for i, (finger, ancestor) in enumerate(zip(channels.fingers, ancestors)):
+        own, held_out = ([t.channels(finger.tendons, finger.pose) for t in p] for p in (training, validation))
+        _check_motion(own, finger)
+        report = partial(_overall, progress, i, len(channels.fingers))
+        with _torch_device() as device:
+            checkpoint = checkpoints and checkpoints / f"{key}-{i}.pt"
+            job = Job(own, held_out, settings.seed, settings.steps, device, checkpoint, ancestor, report)
+            fitted.append(_fit(job, settings.method, _token_width(channels, finger)))
+        fingers.append(_describe(finger, fitted[-1], job))
+
+    inherited = old.info.provenance if old else {}
+    tasks = standard_tasks(usual_step(training))
+    constants = {task.name: ConstantJacobian.fit(training, validation, task) for task in tasks}
+    provenance = {
+        "jfm_rt": version("jfm-rt"),
+        "torch": version("torch"),
+        "recordings": data.sources,
+        "seed": settings.seed,
+        "steps": settings.steps,
+        "parent_sha256": old and old.sha256,
+        "train_rows": _rows(data.trials, spans[0], inherited.get("train_rows", {})),
+        "validation_rows": _rows(data.trials, spans[1], inherited.get("validation_rows", {})),
+        "constant_jacobian": {name: model.jacobian.tolist() for name, model in constants.items() if model},
+        "fingers": [finger.report for finger in fitted],
+    }
+    info = ModelInfo(
+        recipe=settings.recipe,
+        pose_names=channels.pose_names,
+        servo_names=channels.servo_names,
+        pose_unit=channels.pose_unit,
+        servo_unit=channels.servo_unit,
+        fingers=fingers,
+        provenance=provenance,
+    )
+    return export(info, fitted)
+
+
+def method_of(field: Field) -> Method | None:
+    """The paper's method that made a model; None for the default recipe."""
+    finger = field.info.fingers[0]
+    keys = ("backbone", "flow", "consistency")
+    return Method(*(finger.params[key] for key in keys)) if finger.kind == "paper" else None
+
+
+def _fit(job: Job, method: Method | None, token_width: int) -> Fitted:
+    if method is None:
+        from jfm_training.memory.fit import fit as fit_memory
+
+        return fit_memory(job)
+    from jfm_training.paper.fit import fit
+
+    return fit(job, method, token_width=token_width)
+
+
+@contextmanager
+def _torch_device() -> Iterator[str]:
+    """One CPU thread: these networks gain nothing from more, and results then do not depend on the cores."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield "cuda" if torch.cuda.is_available() else "cpu"
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _token_width(channels: Channels, finger: Finger) -> int:
+    """Three channels make a token where they are a point's position or a phalanx's Euler angles."""
+    d, last = len(finger.pose), channels.pose_names[finger.pose[-1]].lower()
+    triples = (
+        channels.pose_unit == "m"
+        or last.endswith("yaw")
+        or (not finger.joints and d == 3 * len(finger.tendons))
+    )
+    return 3 if d % 3 == 0 and triples else 1
+
+
+def _parent(path: Path, channels: Channels, settings: Settings) -> Field:
+    field = load_field(path)
+    info, method = field.info, method_of(field)
+    found = Channels(info.pose_names, info.servo_names, info.pose_unit, info.servo_unit, channels.fingers)
+    groups = [(f.servos, f.pose) for f in info.fingers] == [(f.tendons, f.pose) for f in channels.fingers]
+    if found != channels or not groups:
+        raise BadInput(f"{path} has {found}, but the recordings have {channels}. Train without --from.")
+    if (method and method.backbone) != (settings.method and settings.method.backbone):
+        raise BadInput(f"{path} has another kind of network. With --from, leave out --recipe and --backbone.")
+    return field
+
+
+def _check_motion(trials: list[Trial], finger: Finger) -> None:
+    for what, values in (("servos", [t.q for t in trials]), ("pose", [t.x for t in trials])):
+        if not any(np.ptp(rows, axis=0).any() for rows in values):
+            raise BadInput(
+                f"The {what} of {finger.name!r} never moved in the training rows: nothing can be learnt. "
+                "Record some motion with `jfm record`."
+            )
+
+
+def _overall(progress: Progress, finger: int, fingers: int, step: int, steps: int, loss: float) -> None:
+    progress(finger * steps + step, fingers * steps, loss)
+
+
+def _describe(finger: Finger, fitted: Fitted, job: Job) -> FingerInfo:
+    x, q = [trial.x for trial in job.train], [trial.q for trial in job.train]
+    if job.parent:
+        x.append(np.array(job.parent.info.pose_range))
+        q.append(np.array(job.parent.info.servo_range))
+    pose, servos = ((rows.min(0).tolist(), rows.max(0).tolist()) for rows in map(np.concatenate, (x, q)))
+    return FingerInfo(
+        name=finger.name,
+        kind=fitted.kind,
+        pose=finger.pose,
+        servos=finger.tendons,
+        pose_range=pose,
+        servo_range=servos,
+        step_s=usual_step(job.train),
+        params=fitted.params,
+    )
+
+
+def _rows(trials: list[Trial], spans: list[Span], inherited: dict[str, Any]) -> dict[str, Any]:
+    """Which rows a model has met, so that `jfm eval` can leave them out."""
+    rows = dict(inherited)
+    for trial, start, stop in spans:
+        digest = trials[trial].digest()
+        rows[digest] = [*rows.get(digest, []), [start, stop]]
+    return rows

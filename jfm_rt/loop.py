@@ -14,8 +14,8 @@ from jfm_rt.errors import DeviceError
 from jfm_rt.guard import Guard
 from jfm_rt.monitor import Monitor
 from jfm_rt.policy import Policy, Routine, Steps
-from jfm_rt.recording.schema import Event
 from jfm_rt.recording.rows import make_row
+from jfm_rt.recording.schema import Event
 from jfm_rt.safety import Alarm, Fault, Mode, Request, next_mode
 from jfm_rt.state import Converter, State
 from jfm_rt.station import Station

@@ -19,7 +19,7 @@ class Observer:
     """Lives in the supervisor's process."""
 
     def open(self) -> None:
-        """Called after the fork and before any device opens: the place to start threads. May raise `JfmError`."""
+        """After the fork and before any device opens: the place to start threads. May raise `JfmError`."""
 
     def observe(self, rows: dict[str, Array], events: list[Event]) -> None:
         """The new rows, as a recording's datasets ({} if there are none), and the new events.

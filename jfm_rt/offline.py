@@ -6,8 +6,8 @@ from jfm_rt.arrays import Array
 from jfm_rt.calibration import Calibration
 from jfm_rt.loop import Outcome, Phase, run_loop
 from jfm_rt.policy import Policy
-from jfm_rt.recording.schema import Event
 from jfm_rt.recording.rows import RowLayout
+from jfm_rt.recording.schema import Event
 from jfm_rt.station import Station
 
 

@@ -1,8 +1,10 @@
 """The one way to run a policy on a station: supervised, recorded, shown, and released after every exit."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
 from typing import Any
@@ -29,9 +31,14 @@ from jfm_rt.terminal.panel import Panel
 BATCH_S = 0.05
 SLOW_DISK_S = 2.0
 
-# feed(elapsed, wait) gives new messages for the policy, `elapsed` seconds after the first tick. It may take
-# `wait` seconds over that: none on real time, and a period on a virtual clock, which it thereby paces.
+# feed(elapsed, wait) gives what is new `elapsed` seconds after the first tick: a `Notice`, a `Halt`, or
+# messages for the policy. It may take `wait` seconds: none on real time, a period on a virtual clock.
 Feed = Callable[[float, float], Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
 
 
 class Session:
@@ -54,12 +61,13 @@ class Session:
         self.layout = RowLayout.of(job.station.rig)
         self.tally = Tally(job.station.rig.rate_hz, job.calibration.glove.delay_s)
         self.latest: memoryview[float] | None = None  # the newest row
+        self.origin = 0.0  # the time of the first
         self._virtual = isinstance(job.station.clock, VirtualClock)
         self._rows: list[bytes] = []
         self._events: list[Event] = []
         self._relays: list[Relay] = []
         self._reason: str | None = None
-        self._origin = self._passed_on = 0.0
+        self._passed_on = 0.0
         self._disk_slow = False
         last_rites = (keyboard.restore if keyboard else lambda: None) if own_process else None
         self._runner: Runner = (
@@ -84,7 +92,7 @@ class Session:
         self._events.append(Event(time=self._station.clock.now(), kind=kind, text=text))
 
     def run(self, observers: Sequence[Observer] = ()) -> Summary:
-        """Until the loop has ended and the recording is saved. Raises what the devices or the policy raised."""
+        """Until the loop has ended and the recording is saved. Passes on a `JfmError` from the loop."""
         recorder = self._recorder
         with ExitStack() as stack:
             stack.callback(self._runner.close)
@@ -120,20 +128,25 @@ class Session:
             self._rows.append(report)
             first, self.latest = self.latest is None, memoryview(report).cast("d")
             if first:
-                self._origin = self.latest[0]
+                self.origin = self.latest[0]
         if self._feed and self.latest is not None:
             wait = 1 / self._station.rig.rate_hz if self._virtual else 0.0
-            for message in self._feed(self.latest[0] - self._origin, wait):
-                self.send(message)
+            for message in self._feed(self.latest[0] - self.origin, wait):
+                self._dispatch(message)
         due = time.monotonic() - self._passed_on >= BATCH_S
         if self._keyboard and (due or not self._virtual):
             for typed in self._keyboard.read():
-                if isinstance(typed, Halt):
-                    (self.stop if typed.at_once else self.finish)(typed.reason)
-                else:
-                    self.send(typed)
+                self._dispatch(typed)
         if due:
             self._pass_on()
+
+    def _dispatch(self, message: Any) -> None:
+        if isinstance(message, Halt):
+            (self.stop if message.at_once else self.finish)(message.reason)
+        elif isinstance(message, Notice):
+            self.announce("notice", message.text)
+        else:
+            self.send(message)
 
     def _pass_on(self) -> None:
         self._passed_on = time.monotonic()
@@ -171,6 +184,7 @@ def run_session(
     *,
     title: str | None = None,
     duration: float | None = None,
+    expected: float = math.inf,
     recorder: Recorder | None = None,
     keys: Mapping[str, str] | None = MappingProxyType({}),
     status: Callable[[], Mapping[str, str]] = dict,
@@ -184,6 +198,7 @@ def run_session(
 
     Args:
         title: Of the live panel. With none, nothing is shown.
+        expected: When the policy will end by itself, in [s], for the panel's time left.
         keys: What each key does, for the panel; the policy receives them as `Key`. After "n" a line is
             typed, which arrives as `Note`. Space, Esc and "q" are taken. With None, no key is read at all.
         status: Labels and values for the panel, asked for from its thread.
@@ -199,7 +214,7 @@ def run_session(
             title,
             station.rig,
             session.tally,
-            duration=duration,
+            duration=min(expected, duration or math.inf),
             keyboard=keyboard,
             keys=keys or {},
             status=status,

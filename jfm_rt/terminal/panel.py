@@ -67,12 +67,12 @@ class Panel(Observer):
         rig: Rig,
         tally: Tally,
         *,
-        duration: float | None,
+        duration: float,
         keyboard: Keyboard | None,
         keys: Mapping[str, str],
         status: Callable[[], Mapping[str, str]],
     ) -> None:
-        self._title, self._rig, self._tally, self._duration = title, rig, tally, duration
+        self._title, self._rig, self._tally, self._duration = printable(title), rig, tally, duration
         self._keyboard, self._keys, self._status = keyboard, keys, status
         self._emitted: dict[str, str] = {}
         self._row: dict[str, Array] = {}
@@ -143,7 +143,7 @@ class Panel(Observer):
     def _figures(self) -> Text:
         tally = self._tally
         figures = {"time": clock_time(tally.seconds)}
-        if self._duration is not None:
+        if self._duration < math.inf:
             figures["left"] = clock_time(self._duration - tally.seconds)
         figures |= {
             "rate": f"{tally.rate_hz:.1f} Hz",

@@ -50,8 +50,8 @@ def survey(file: Any, path: Path) -> Recording:
     """The checked recording, with its datasets still on disk."""
     if UNFINISHED in file.attrs:
         raise BadInput(
-            f"{path} holds no rows: it was cut short, and they are in a file {path.name}.journal where it "
-            "was recorded. Put the two in one folder."
+            f"{path} holds no rows: it was cut short, and they are in the journal where it was made. "
+            f"Put that beside it, as {path.name}.journal."
         )
     version = int(file.attrs["format_version"])
     # A newer format may keep its description anywhere; its version alone gets it refused.

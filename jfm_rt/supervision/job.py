@@ -30,6 +30,7 @@ class Job:
         try:
             return run_loop(self.station, self.calibration, self.policy, link, duration=self.duration)
         except JfmError as error:
+            link.event(Event(time=self.station.clock.now(), kind="fault", text=str(error)))
             return error
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]

@@ -102,7 +102,7 @@ class LineFeed:
         if not line or line.startswith("#"):
             return
         # With semicolons between the values, a comma is a decimal mark.
-        cells = line.replace(",", ".").split(";") if ";" in line else re.split(",|\t", line)
+        cells = line.replace(",", ".").split(";") if ";" in line else line.split(",")
         cells = [cell.strip().strip('"') for cell in (cells if len(cells) > 1 else line.split())]
         try:
             values = np.array([float(cell) for cell in cells])

@@ -21,6 +21,7 @@ from jfm_rt.cli import (
     make_app,
 )
 from jfm_rt.errors import BadInput
+from jfm_rt.view_options import ViewFileOption, ViewOption
 
 if TYPE_CHECKING:
     from jfm_rt.summary import Summary
@@ -44,6 +45,8 @@ def command(
     duration: Annotated[float | None, typer.Option(metavar="S", help="End after this long.")] = None,
     record: Annotated[Path | None, typer.Option(help="Record every tick to this HDF5 file.")] = None,
     overwrite: OverwriteOption = False,
+    view: ViewOption = False,
+    view_file: ViewFileOption = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
@@ -54,6 +57,7 @@ def command(
     from jfm_rt.targets.choice import HOLD, STREAM, open_target
     from jfm_rt.targets.leader import Leader
     from jfm_rt.targets.stream import LineFeed
+    from jfm_rt.view import View
 
     if duration is not None and not 0 < duration < math.inf:
         raise BadInput(f"--duration is {duration:g}. Give a number of seconds above zero.")
@@ -80,6 +84,7 @@ def command(
                 else None,
                 keys=None if streamed and os.isatty(0) else {},
                 feed=LineFeed(0, station.rig, end_with_it=sim and duration is None) if streamed else None,
+                observers=[View(station.rig, view_file, overwrite=overwrite)] if view or view_file else [],
                 notices=[equipment.model_notice],
             )
     try:

@@ -56,7 +56,7 @@ class ChildLink:
                 if self._orphaned():
                     return
                 time.sleep(NAP_S)
-            become_punctual()
+            become_punctual(pin=True)
             self._channel.send(job.run(self))
             if self._last_rites and isinstance(self._cause, Alarm):
                 self._end_supervisor(self._last_rites, self._cause)

@@ -28,6 +28,8 @@ class TendonCalibration(Schema):
     friction_a: float = Field(0.0, ge=0)  # current that turns the slack spool at any speed
     drag_a_s: float = 0.0  # further current per rad/s, as sampled: late in a tick it can be below zero
     stretch_rad: float = Field(0.5, gt=0)  # spool angle from taut to full load with the finger held still
+    yield_rad: float = Field(0.0, ge=0)  # how far the servo trails its goal at full load
+    servo_lag_s: float = Field(0.0, ge=0, le=1)  # and how long it trails a moving goal
 
 
 class SensorMount(Schema):
@@ -58,6 +60,7 @@ class FingerCalibration(Schema):
 class Calibration(Schema):
     format_version: int = FORMAT_VERSION
     created: str = ""
+    simulated: bool = False  # measured under --mock or --sim
     joints: list[str]
     tendons: list[TendonCalibration]
     glove: GloveCalibration

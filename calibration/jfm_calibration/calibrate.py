@@ -1,8 +1,8 @@
-"""Calibrates a rig from its rig file alone, in two runs of the loop."""
+"""Calibrates a rig from its rig file alone, in three runs of the loop."""
 
 from collections.abc import Callable
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -10,42 +10,89 @@ import numpy as np
 from jfm_calibration.first_fit import first_fit
 from jfm_calibration.glove import RawGlove
 from jfm_calibration.identify import identify
-from jfm_calibration.probe import Probe
-from jfm_calibration.survey import Survey
-from jfm_rt.calibration import Calibration, TendonCalibration
+from jfm_calibration.probe import PROBINGS, Probe
+from jfm_calibration.survey import Findings, Survey
+from jfm_calibration.wiring import check_wiring
+from jfm_rt.arrays import Array
+from jfm_rt.calibration import Calibration, GloveCalibration, TendonCalibration
 from jfm_rt.errors import DeviceError
-from jfm_rt.loop import FIRST_READ_TRIES, Outcome
+from jfm_rt.loop import FIRST_READ_TRIES
 from jfm_rt.offline import run_offline
 from jfm_rt.policy import Policy
 from jfm_rt.station import Station
 
-Runner = Callable[[Station, Calibration, Policy], Outcome]
+# run(station, calibration, policy) gives the policy's result, and raises if anything cut it short.
+Runner = Callable[[Station, Calibration, Policy], Any]
+
+FIRST_DELAY_S = 0.04  # until it is measured
 
 
-def in_process(station: Station, calibration: Calibration, policy: Policy) -> Outcome:
-    return run_offline(station, calibration, policy)[0]
+def in_process(station: Station, calibration: Calibration, policy: Policy) -> Any:
+    """With no supervisor, so for simulated fingers only."""
+    outcome = run_offline(station, calibration, policy)[0]
+    if outcome.alarm:
+        raise DeviceError(str(outcome.alarm))
+    return outcome.result
 
 
-def calibrate(station: Station, *, run: Runner = in_process) -> Calibration:
+def calibrate(
+    station: Station,
+    *,
+    previous: Calibration | None = None,
+    run: Runner = in_process,
+    notify: Callable[[str], None] = lambda _: None,
+) -> Calibration:
+    """Move the finger for about a minute, and return what that showed. Nothing is written.
+
+    Args:
+        previous: This rig's last calibration, against which swaps show.
+        notify: Told of anything that was put right on the way.
+
+    Raises:
+        Miswired: If the rig is not as its file says.
+        DeviceError: On a fault, or if a tendon or sensor does not answer within its budget.
+    """
     rig = station.rig
     provisional, raw = _as_it_stands(station)
-    found = _result(run(station, provisional, Survey(raw)))
+    found: Findings = run(station, provisional, Survey(raw))
     if found.refusal:
         raise found.refusal
-    trace = found.trace
-    since_rest = slice(found.relaxed.start, None)
-    glove = raw.with_hinges(
-        raw.zeroed(trace.glove[found.relaxed]), trace.time[since_rest], trace.glove[since_rest]
+    glove, joints = _mounted(raw, found, previous, notify)
+    known = first_fit(rig, provisional.model_copy(update={"glove": glove}), found, joints)
+    # The loop parks each run at its own calibration's zero.
+    parked = np.array(
+        [t.direction * (p.taut_rad - t.taut_rad) for t, p in zip(known.tendons, provisional.tendons)]
     )
-    joints = raw.joint_angles(glove, trace.glove)
-    noise = float(np.sqrt(joints[found.relaxed].var(axis=0).mean()))
-    glove = glove.model_copy(update={"noise_rad": noise, "delay_s": 0.03})
-    rough = first_fit(rig, provisional.model_copy(update={"glove": glove}), found, joints)
-    trace = _result(run(station, rough, Probe(rig, rough)))
-    glove = raw.with_hinges(glove, trace.time, trace.glove)
-    created = datetime.now(UTC).isoformat(timespec="seconds")
-    rough = rough.model_copy(update={"glove": glove, "created": created})
-    return identify(rig, rough, trace, raw.joint_angles(glove, trace.glove))
+    for probing in PROBINGS:
+        # With no fingers in it, the monitor does not judge the tendons by moment arms that are still guesses.
+        trace = run(station, known.model_copy(update={"fingers": []}), Probe(rig, known, probing, parked))
+        glove, parked = raw.with_hinges(known.glove, trace.time, trace.glove), np.zeros_like(parked)
+        known = identify(
+            rig, known.model_copy(update={"glove": glove}), trace, raw.joint_angles(glove, trace.glove)
+        )
+    created = datetime.now().astimezone().isoformat(timespec="seconds")
+    return known.model_copy(update={"created": created, "simulated": station.simulated})
+
+
+def _mounted(
+    raw: RawGlove, found: Findings, previous: Calibration | None, notify: Callable[[str], None]
+) -> tuple[GloveCalibration, Array]:
+    """The glove's zero, hinges and noise, and the joint angles that they give throughout the survey."""
+    trace, since_rest = found.trace, slice(found.relaxed.start, None)
+    glove = raw.zeroed(trace.glove[found.relaxed])
+    glove = raw.with_hinges(glove, trace.time[since_rest], trace.glove[since_rest])
+
+    def angles() -> Array:
+        return raw.joint_angles(glove, trace.glove, relaxed=found.relaxed.start)
+
+    glove, backward = check_wiring(raw, glove, found, angles(), previous)
+    for sensor in backward:
+        notify(f"The sensor of {raw.name(sensor)} is mounted back to front; the calibration makes up for it.")
+    joints = angles()
+    still, time = joints[found.relaxed], trace.time[found.relaxed] - trace.time[found.relaxed.start]
+    settling = np.vander(time, 3) @ np.polyfit(time, still, 2)
+    noise = float((still - settling).std())
+    return glove.model_copy(update={"noise_rad": noise, "delay_s": FIRST_DELAY_S}), joints
 
 
 def _as_it_stands(station: Station) -> tuple[Calibration, RawGlove]:
@@ -62,9 +109,3 @@ def _as_it_stands(station: Station) -> tuple[Calibration, RawGlove]:
     ]
     glove = raw.zeroed(np.array([values]))
     return Calibration(joints=station.rig.joint_names, tendons=tendons, glove=glove), raw
-
-
-def _result(outcome: Outcome) -> Any:
-    if outcome.stop_reason != "finished":
-        raise DeviceError(f"{outcome.alarm or 'Stopped.'} Nothing was saved.")
-    return outcome.result

@@ -1,108 +1,176 @@
-"""The policy behind `jfm record`: trials of seeded protocols, played through the tension servo."""
+"""The policy behind `jfm record`: plays a plan of trials, which keys can pause, redo, keep and annotate."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-import numpy as np
-
-from jfm_calibration.protocols import PROTOCOLS, ROUND, Dither, Move, Places
-from jfm_calibration.tension import FLOOR, TOP, LinearRig, TensionServo
-from jfm_rt.arrays import Array
+from jfm_calibration.player import Player, Slot, plan_trials
+from jfm_calibration.protocols import ROUND
+from jfm_calibration.tension import FULL_REACH, LinearRig
 from jfm_rt.calibration import Calibration
-from jfm_rt.policy import Policy
+from jfm_rt.policy import NO_TRIAL, Policy
+from jfm_rt.recording.schema import Recording, TrialInfo
 from jfm_rt.rig import Rig
 from jfm_rt.state import State
+from jfm_rt.terminal.keys import NOTE_KEY, Key, Note
+from jfm_rt.terminal.panel import clock_time
 
-TRIAL_S = 7.0
-PLANNED_SPEED = 0.8  # share of the servos' speed that a move may ask for; feedback and dither need the rest
-TAKE_UP_S = 0.6
-FADE_S = 0.1
-
-
-@dataclass(frozen=True)
-class Slot:
-    """One trial's place in the plan. The same slot gives the same loads and dither, whenever it is played."""
-
-    index: int
-    protocol: str
-    turn: int  # how many slots of this protocol come before it
-    seconds: float
+KEYS = {"p": "pause", "r": "redo", "b": "redo last", "k": "keep", NOTE_KEY: "note"}
+STATUS_S = 0.5
 
 
-def plan_trials(duration: float, protocols: Sequence[str] = ROUND) -> list[Slot]:
-    count = max(1, round(duration / TRIAL_S))
-    turns = dict.fromkeys(protocols, -1)
-    slots = []
-    for index in range(count):
-        name = protocols[index % len(protocols)]
-        turns[name] += 1
-        slots.append(Slot(index, name, turns[name], duration / count))
-    return slots
+@dataclass
+class Progress:
+    """How far a recording has come."""
 
+    done: set[int] = field(default_factory=set)  # slots that have a whole, kept trial
+    trials: int = 0  # begun, whatever became of them
+    lowest: list[float] = field(default_factory=list)  # of each joint so far [rad]
+    highest: list[float] = field(default_factory=list)
 
-class Player:
-    """Plays one slot after another without a jump in between."""
+    @classmethod
+    def of(cls, recording: Recording) -> "Progress":
+        whole = {trial.number for trial in recording.trials if trial.kept and trial.finished}
+        slots = {
+            event.data["trial"]: event.data["slot"] for event in recording.events if event.kind == "slot"
+        }
+        joints = recording.datasets["hand_pose/joints"]
+        return cls(
+            {slots[number] for number in whole & slots.keys()},
+            1 + max([NO_TRIAL, *slots, *(trial.number for trial in recording.trials)]),
+            joints.min(axis=0, initial=0.0).tolist(),
+            joints.max(axis=0, initial=0.0).tolist(),
+        )
 
-    def __init__(self, rig: Rig, linear: LinearRig, state: State, *, seed: int, top: float) -> None:
-        self._linear, self._seed, self._top, self._period = linear, seed, top, 1 / rig.rate_hz
-        self._servo = TensionServo(linear, state, self._period)
-        self._loads = np.zeros(len(rig.tendons))
-        self._dither = np.zeros(len(rig.tendons))
-        self._glide(Move(np.full(len(rig.tendons), FLOOR), TAKE_UP_S))
-        self.rest()
-
-    def play(self, slot: Slot) -> None:
-        random = np.random.default_rng([self._seed, slot.index])
-        protocol = PROTOCOLS[slot.protocol]
-        self._noise: Dither | None = Dither(len(self._loads), random)
-        self._strength, self._played = protocol.dither[slot.turn % len(protocol.dither)], 0.0
-        self._moves = protocol.moves(Places(self._linear, self._top, random), slot.turn)
-
-    def rest(self) -> None:
-        """Go to the least tension, and stay there."""
-        self._noise, self._played = None, 0.0
-        self._moves = iter(lambda: Move(np.full(len(self._loads), FLOOR), TAKE_UP_S), None)
-
-    def step(self, state: State) -> list[float]:
-        if self._phase >= 1:
-            self._glide(next(self._moves))
-        self._phase = min(1.0, self._phase + self._period / self._seconds)
-        self._played += self._period
-        loads = self._from + self._change * (1 - math.cos(math.pi * self._phase)) / 2
-        rate = (loads - self._loads) / self._period
-        self._loads = loads
-        # The servos answer late, so feedback compares with the loads of a moment ago.
-        wanted = loads - self._linear.lag * rate
-        noise = self._strength * self._noise(self._played) if self._noise else 0.0
-        if self._noise and self._played > FADE_S:
-            self._dither = noise
-        else:
-            self._dither = self._dither + min(1.0, 3 * self._period / FADE_S) * (noise - self._dither)
-        return self._servo.step(state, wanted, rate, self._dither)
-
-    def _glide(self, move: Move) -> None:
-        self._from, self._change, self._phase = self._loads, move.loads - self._loads, 0.0
-        peak = math.pi / 2 * np.abs(self._linear.give @ self._change) / (PLANNED_SPEED * self._linear.speed)
-        self._seconds = max(move.seconds, float(peak.max()))
+    def coverage(self, rig: Rig) -> float:
+        """The share of the rig file's joint ranges that was visited, as a mean over the joints."""
+        spans = zip(self.lowest, self.highest, (joint.limits for joint in rig.joints))
+        return sum(
+            (min(most, high) - max(least, low)) / (high - low) for least, most, (low, high) in spans
+        ) / len(rig.joints)
 
 
 class Excitation(Policy):
-    def __init__(self, rig: Rig, calibration: Calibration, *, duration: float, seed: int = 0) -> None:
-        self._rig, self._linear, self._seed = rig, LinearRig(rig, calibration), seed
-        self._slots = plan_trials(duration)
-        self.trial, self._end = -1, 0.0
+    """Its result is the `Progress`. A trial that is cut short is played again whole, unless it is kept by key."""
+
+    trial = NO_TRIAL
+
+    def __init__(
+        self,
+        rig: Rig,
+        calibration: Calibration,
+        *,
+        duration: float,
+        seed: int = 0,
+        protocols: Sequence[str] = ROUND,
+        progress: Progress | None = None,
+    ) -> None:
+        self._rig, self._player = rig, Player(LinearRig(rig, calibration, FULL_REACH), seed)
+        self.plan = plan_trials(duration, protocols)
+        self._progress = progress or Progress(lowest=[0.0] * len(rig.joints), highest=[0.0] * len(rig.joints))
+        self._waiting = deque(slot for slot in self.plan if slot.index not in self._progress.done)
+        self._trials: dict[int, tuple[Slot, TrialInfo]] = {}
+        self._paused, self._noted = False, NO_TRIAL
+        self._now = self._end = self._shown = 0.0
+
+    @property
+    def seconds_left(self) -> float:
+        current = 0.0 if self.trial == NO_TRIAL else self._end - self._now
+        return current + len(self._waiting) * self.plan[0].seconds
 
     def start(self, state: State) -> None:
-        self._player = Player(self._rig, self._linear, state, seed=self._seed, top=TOP)
+        self._player.start(state)
 
     def propose(self, state: State) -> Sequence[float] | None:
-        if state.elapsed >= self._end - 1e-6:
-            self.trial += 1
-            if self.trial == len(self._slots):
+        self._now, progress = state.elapsed, self._progress
+        if self.trial == NO_TRIAL:
+            self._end = self._now
+        elif self._now >= self._end - 1e-6:
+            self._settle(self.trial, kept=True, finished=True)
+        if self.trial == NO_TRIAL and not self._paused:
+            if not self._waiting:
                 return None
-            slot = self._slots[self.trial]
-            self._end += slot.seconds
-            self._player.play(slot)
-            self.emit("trial", number=self.trial, protocol=slot.protocol)
+            self._begin(self._waiting.popleft())
+        progress.lowest = list(map(min, progress.lowest, state.joints))
+        progress.highest = list(map(max, progress.highest, state.joints))
+        if self._now >= self._shown:
+            self._show()
         return self._player.step(state)
+
+    def receive(self, message: Any) -> None:
+        """Keys act on the trial that is playing, or that the pause interrupted."""
+        latest, self._shown = self._progress.trials - 1, -math.inf
+        if latest not in self._trials:
+            return
+        match message:
+            case Note(text) if text:
+                number = self._noted if self._noted in self._trials else latest
+                self._update(number, note="; ".join(filter(None, [self._trials[number][1].note, text])))
+            case Key("n"):
+                self._noted = latest
+            case Key("p"):
+                self._paused = not self._paused
+                if self.trial != NO_TRIAL:
+                    self._settle(latest, kept=True, finished=False)
+                    self._player.rest()
+            case Key("r" | "k" as key):
+                self._settle(latest, kept=key == "k", finished=key == "k")
+                self._paused = False
+                self.emit(
+                    "notice",
+                    f"Trial {latest} is {'kept as it is' if key == 'k' else 'discarded, and played again'}.",
+                )
+            case Key("b") if earlier := [
+                n for n, (_, info) in self._trials.items() if info.kept and n < latest
+            ]:
+                self._settle(earlier[-1], kept=False, finished=False)
+                self.emit("notice", f"Trial {earlier[-1]} is discarded, and will be played again.")
+
+    def result(self) -> Progress:
+        return self._progress
+
+    def _begin(self, slot: Slot) -> None:
+        self.trial = self._progress.trials
+        self._progress.trials += 1
+        self._end += slot.seconds
+        self._trials[self.trial] = slot, TrialInfo(number=self.trial, protocol=slot.protocol)
+        self.emit("slot", trial=self.trial, slot=slot.index)
+        self._update(self.trial, finished=False)
+        self._player.play(slot)
+
+    def _settle(self, number: int, *, kept: bool, finished: bool) -> None:
+        """Give a trial its verdict, and put its slot back in the queue or take it out."""
+        slot, info = self._trials[number]
+        self._update(number, kept=kept, finished=finished or info.finished)
+        if number == self.trial:
+            self.trial = NO_TRIAL
+        elif not info.finished and not finished and number != self._progress.trials - 1:
+            return  # the part before a pause, whose slot a later trial has taken
+        if kept and finished:
+            self._progress.done.add(slot.index)
+            if self._paused and slot in self._waiting:
+                self._waiting.remove(slot)
+        else:
+            self._progress.done.discard(slot.index)
+            if slot not in self._waiting:
+                self._waiting.appendleft(slot)
+
+    def _update(self, number: int, **fields: Any) -> None:
+        slot, info = self._trials[number]
+        self._trials[number] = slot, info.model_copy(update=fields)
+        self.emit("trial", **dict(self._trials[number][1]))
+
+    def _show(self) -> None:
+        self._shown, progress = self._now + STATUS_S, self._progress
+        playing = (
+            "PAUSED (p goes on)" if self._paused else f"{self.trial} {self._trials[self.trial][0].protocol}"
+        )
+        self.emit(
+            "status",
+            trial=playing,
+            done=f"{len(progress.done)}/{len(self.plan)}",
+            coverage=f"{progress.coverage(self._rig):.0%}",
+            left=clock_time(self.seconds_left),
+        )

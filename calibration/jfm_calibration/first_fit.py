@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from jfm_calibration.survey import Findings
+from jfm_calibration.survey import CLEAR_ANGLE, Findings
 from jfm_calibration.trace import Trace
 from jfm_rt.arrays import Array
 from jfm_rt.calibration import Calibration, FingerCalibration, TendonCalibration
 from jfm_rt.rig import Rig
 from jfm_rt.state import SLIDING_SPEED
 
-CLEAR_MOTION = 0.03  # [rad]
 CLEAR_LOAD = 0.12
-STRETCH_SHARE = 0.12  # of a free finger's give; a low guess, since the tension loop's gain rises with it
-FIRST_LAG_S = 0.06
+STRETCH_SHARE = 0.07  # of a free finger's give; a low guess, since the tension loop's gain rises with it
+FINGER_LAG_S = 0.03
+MAX_LAG_S = 0.4
 
 
 def find_knee(q: Array, y: Array) -> tuple[float, float]:
@@ -34,6 +34,12 @@ def spool_friction(trace: Trace, rows: slice, i: int, sign: int) -> tuple[float,
     return max(0.0, float(friction)), float(drag)
 
 
+def servo_lag(trace: Trace, rows: slice, i: int) -> float:
+    """How long slack spool `i` trails its goal, in [s]."""
+    speed = np.gradient(trace.q[rows, i], trace.time[rows])
+    return float(np.clip((trace.goal - trace.q)[rows, i] @ speed / (speed @ speed + 1e-9), 0.0, MAX_LAG_S))
+
+
 def first_fit(rig: Rig, provisional: Calibration, found: Findings, joints: Array) -> Calibration:
     """Find the taut points, and guess the finger's linear behaviour from each tendon's pull alone.
 
@@ -45,6 +51,7 @@ def first_fit(rig: Rig, provisional: Calibration, found: Findings, joints: Array
     fingers = []
     for finger in rig.fingers:
         knees, gives, bending = [], [], []
+        lags = [servo_lag(trace, found.spinning, i) for i in finger.tendons]
         for i in finger.tendons:
             rows = found.pulls[i]
             rows = slice(rows.start + (rows.stop - rows.start) // 10, rows.stop)  # past its spin-up
@@ -52,7 +59,7 @@ def first_fit(rig: Rig, provisional: Calibration, found: Findings, joints: Array
             reached = joints[found.holds[i]][:, finger.joints].mean(axis=0)
             size = float(np.linalg.norm(reached))
             knee, slope = find_knee(q, load)
-            if size > CLEAR_MOTION:
+            if size > CLEAR_ANGLE:
                 seen = find_knee(q, joints[rows][:, finger.joints] @ reached)[0]
                 # Sticking joints answer late, and the current early only where it rose well above its noise.
                 knee = min(seen, knee) if slope * (q[-1] - knee) > CLEAR_LOAD else seen
@@ -74,10 +81,10 @@ def first_fit(rig: Rig, provisional: Calibration, found: Findings, joints: Array
                 jacobian=(bends @ np.linalg.inv(arms @ bends + np.diag(stretch))).tolist(),
                 moment_arms=arms.tolist(),
                 bending=bends.tolist(),
-                lag_s=FIRST_LAG_S,
+                lag_s=max(lags) + FINGER_LAG_S,
             )
         )
-        for i, knee, stretch_rad in zip(finger.tendons, knees, stretch):
+        for i, knee, stretch_rad, lag in zip(finger.tendons, knees, stretch, lags):
             assumed, cap = provisional.tendons[i], rig.tendons[i].current_cap
             friction, drag = spool_friction(trace, found.spinning, i, assumed.direction)
             direction = assumed.direction * found.ways[i]
@@ -89,6 +96,7 @@ def first_fit(rig: Rig, provisional: Calibration, found: Findings, joints: Array
                 friction_a=friction * cap,
                 drag_a_s=drag * cap,
                 stretch_rad=stretch_rad,
+                servo_lag_s=lag,
             )
     in_order = [tendons[i] for i in sorted(tendons)]
     return provisional.model_copy(update={"tendons": in_order, "fingers": fingers})

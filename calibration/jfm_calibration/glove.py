@@ -26,10 +26,12 @@ class RawGlove:
     def sensors(self, finger: Finger) -> list[int]:
         return [k for k, joint in enumerate(self.joints) if joint.finger == finger.name]
 
-    def name(self, sensor: int) -> str:
+    def place(self, sensor: int) -> str:
         ports = self.rig.glove.ports
-        place = ports[sensor] if len(ports) == len(self.joints) else f"channel {sensor + 1}"
-        return f"{self.joints[sensor].name!r} ({place})"
+        return ports[sensor] if len(ports) == len(self.joints) else f"channel {sensor + 1}"
+
+    def name(self, sensor: int) -> str:
+        return f"{self.joints[sensor].name!r} ({self.place(sensor)})"
 
     def check(self, values: Sequence[float]) -> None:
         width = 4 if self.oriented else 1
@@ -83,9 +85,9 @@ class RawGlove:
             mounts.append(SensorMount(rest=mount.rest, hinge=hinge.tolist()))
         return glove.model_copy(update={"mounts": mounts})
 
-    def joint_angles(self, glove: GloveCalibration, rows: Array) -> Array:
-        """Shape (N, joints), in [rad]. The first row must be of the relaxed finger."""
-        read = PoseReader(self.rig.model_copy(update={"pose": "joints"}), glove, rows[0].tolist())
+    def joint_angles(self, glove: GloveCalibration, rows: Array, *, relaxed: int = 0) -> Array:
+        """Shape (N, joints), in [rad]. Row `relaxed` must be of the relaxed finger."""
+        read = PoseReader(self.rig.model_copy(update={"pose": "joints"}), glove, rows[relaxed].tolist())
         return np.array([read(values)[0] for values in rows.tolist()])
 
     @staticmethod

@@ -9,6 +9,7 @@ The glove shows :math:`\theta` late, so its delay is the shift that fits this la
 sluggishness is not mistaken for delay, because it shows as load :math:`a`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,11 +19,17 @@ from scipy.optimize import minimize_scalar
 from jfm_calibration.trace import Trace
 from jfm_rt.arrays import Array
 from jfm_rt.calibration import Calibration, FingerCalibration
+from jfm_rt.errors import DeviceError
 from jfm_rt.rig import Finger, Rig
+from jfm_rt.state import SLIDING_SPEED
 
 STEP_S = 0.005
 SMOOTHING_S = 0.02
-TREND_S = 0.3
+SETTLED_S = 1.0
+LEAST_STRETCH = 0.02  # [rad]
+LEAST_TAUT = 0.15  # share of the run
+LEAST_MOTION = 0.005  # [rad]
+PRIOR_WEIGHT = 0.002
 TAUT_LOAD = 0.03
 MAX_DELAY_S = 0.25
 MAX_LAG_S = 0.4
@@ -82,52 +89,103 @@ def tendon_law(signals: Signals, delay: float, span: float = 0.1) -> tuple[Array
     """Each tendon's stretch at this delay, and how badly the law then fits."""
     joints = ahead(signals.joints, delay)
     taken_up = change(np.hstack([joints, joints**2]), span)  # moment arms change with flexion
-    inertia = np.gradient(np.gradient(signals.q, axis=0), axis=0)
-    q, load, inertia = (change(values, span) for values in (signals.q, signals.load, inertia))
+    speed = np.gradient(signals.q, STEP_S, axis=0)
+    # Current that is not tension: it speeds the servo up, or meets gear friction that grows with load.
+    inertia, friction = np.gradient(speed, axis=0), signals.load * speed / (np.abs(speed) + SLIDING_SPEED)
+    q, load, inertia, friction = (change(each, span) for each in (signals.q, signals.load, inertia, friction))
     stretches, misfit = [], 0.0
     for i, rows in enumerate(throughout(signals.taut, span).T):
-        coefficients, left = regress(np.column_stack([load[:, i], inertia[:, i], taken_up])[rows], q[rows, i])
-        stretches.append(coefficients[0])
+        # Solved for the load: it is by far the noisiest term, and on the right it would shrink the stretch.
+        terms = np.column_stack([q[:, i], inertia[:, i], friction[:, i], taken_up])
+        coefficients, left = regress(terms[rows], load[rows, i])
+        stretches.append(1 / coefficients[0])
         misfit += np.log(left)
     return np.array(stretches), misfit
 
 
-def best_shift(misfit, longest: float) -> float:
-    coarse = min(np.arange(0.0, longest, 0.02), key=misfit)
+def best_shift(misfit: Callable[[float], float], longest: float) -> float:
+    coarse = min(np.arange(0.0, longest, 0.02).tolist(), key=misfit)
     bounds = (max(0.0, coarse - 0.02), coarse + 0.02)
     return float(minimize_scalar(misfit, bounds=bounds, method="bounded", options={"xatol": 2e-4}).x)
 
 
-def fit_finger(name: str, signals: Signals, delay: float) -> tuple[FingerCalibration, Array]:
+def moment_arms(signals: Signals, joints: Array, stretch: Array, bending: Array, caps: Array) -> Array:
+    r"""The straight line from rest that best gives what the joints take up, shape (m, n).
+
+    Joints that always move together cannot be told apart that way. Virtual work settles it: a tendon's arms
+    are its bending times the joints' stiffness, :math:`M_{ij} = k\,G_{ji} / \text{cap}_i`.
+    """
+    taken_up = signals.q - stretch * signals.load
+    shape = (bending / caps).T
+    alike = joints @ shape.T
+    prior = shape * (alike * taken_up)[signals.taut].sum() / (alike**2)[signals.taut].sum()
+    arms = []
+    for i, rows in enumerate(signals.taut.T):
+        gram = joints[rows].T @ joints[rows]
+        trust = PRIOR_WEIGHT * gram.trace() * np.eye(len(gram))
+        arms.append(np.linalg.solve(gram + trust, joints[rows].T @ taken_up[rows, i] + trust @ prior[i]))
+    return np.array(arms)
+
+
+def servo_yield(signals: Signals) -> Array:
+    """How far each servo trails its goal per load, apart from what it trails by moving."""
+    speed = np.gradient(signals.q, STEP_S, axis=0)
+    fits = (
+        regress(np.column_stack([load, v, v * np.abs(v), np.ones_like(v)]), lead)[0][0]
+        for load, v, lead in zip(signals.load.T, speed.T, (signals.goal - signals.q).T)
+    )
+    return np.maximum(list(fits), 0.0)
+
+
+def fit_finger(rig: Rig, finger: Finger, signals: Signals, delay: float) -> tuple[FingerCalibration, Array]:
+    """The finger's matrices and lag, and its tendons' stretch."""
     joints = ahead(signals.joints, delay)
-    stretch = np.maximum(tendon_law(signals, delay)[0], 0.02)
-    arms = [
-        regress(joints[rows], (signals.q - stretch * signals.load)[rows, i])[0]
-        for i, rows in enumerate(signals.taut.T)
-    ]
+    # A tendon cannot stretch further than its spool went.
+    stretch = np.clip(
+        tendon_law(signals, delay)[0], LEAST_STRETCH, signals.q.std(axis=0) / signals.load.std(axis=0)
+    )
+    bending = regress(change(signals.load, SETTLED_S), change(joints, SETTLED_S))[0].T
+    caps = np.array([rig.tendons[i].current_cap for i in finger.tendons])
     rows = throughout(signals.taut.all(axis=1), SECANT_S)
     jacobian = regress(change(signals.q, SECANT_S)[rows], change(joints, SECANT_S)[rows])[0].T
-    bending = regress(change(signals.load, 1.0), change(joints, 1.0))[0].T
     goals = change(signals.goal, SECANT_S)[rows]
     lag = best_shift(lambda lag: regress(goals, change(ahead(joints, lag), SECANT_S)[rows])[1], MAX_LAG_S)
     linear = FingerCalibration(
-        name=name,
+        name=finger.name,
         jacobian=jacobian.tolist(),
-        moment_arms=np.array(arms).tolist(),
+        moment_arms=moment_arms(signals, joints, stretch, bending, caps).tolist(),
         bending=bending.tolist(),
-        lag_s=lag + 0.01,
+        lag_s=lag + 1 / rig.rate_hz,  # the trace has each goal a tick after it was sent
     )
     return linear, stretch
 
 
 def identify(rig: Rig, rough: Calibration, trace: Trace, joints: Array) -> Calibration:
+    """Improve a calibration from a run under it, given its joint angles (N, n) in [rad]."""
     signals = [Signals.of(trace, joints, finger) for finger in rig.fingers]
+    for finger, each in zip(rig.fingers, signals):
+        _check_answered(rig, finger, each)
     delay = best_shift(lambda delay: sum(tendon_law(each, delay)[1] for each in signals), MAX_DELAY_S)
     tendons, fingers = list(rough.tendons), []
     for finger, each in zip(rig.fingers, signals):
-        linear, stretches = fit_finger(finger.name, each, delay)
+        linear, stretches = fit_finger(rig, finger, each, delay)
         fingers.append(linear)
-        for i, stretch in zip(finger.tendons, stretches.tolist()):
-            tendons[i] = tendons[i].model_copy(update={"stretch_rad": stretch})
+        for i, stretch, yielding in zip(finger.tendons, stretches.tolist(), servo_yield(each).tolist()):
+            tendons[i] = tendons[i].model_copy(update={"stretch_rad": stretch, "yield_rad": yielding})
     glove = rough.glove.model_copy(update={"delay_s": delay})
     return rough.model_copy(update={"tendons": tendons, "fingers": fingers, "glove": glove})
+
+
+def _check_answered(rig: Rig, finger: Finger, signals: Signals) -> None:
+    if signals.taut.all(axis=1).mean() < LEAST_TAUT:
+        tendon = rig.tendons[finger.tendons[signals.taut.mean(axis=0).argmin()]]
+        raise DeviceError(
+            f"Tendon {tendon.name!r} (servo {tendon.id}) hardly carried load, by its servo's current. "
+            "Check that it is whole and does not slip on its spool, and that max_current_ma suits the finger."
+        )
+    for j, motion in zip(finger.joints, np.ptp(signals.joints, axis=0)):
+        if motion < LEAST_MOTION:
+            raise DeviceError(
+                f"Joint {rig.joint_names[j]!r} did not move under any tendon. "
+                "Check that it is free, and that its sensor is fixed to it and not frozen."
+            )

@@ -3,17 +3,15 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
-from jfm_calibration.tension import FLOOR, LinearRig
+from jfm_calibration.places import Places
 from jfm_rt.arrays import Array
 
 DITHER_HZ = (1.0, 8.0)
 DITHER_TONES = 6
-OVERREACH = (
-    1.25  # aim this far past the joints' limits: real joints stiffen, and the servo stops short anyway
-)
 
 
 @dataclass(frozen=True)
@@ -22,47 +20,8 @@ class Move:
 
     loads: Array
     seconds: float
-
-
-class Places:
-    """Draws sets of loads that the finger can bear within its limits."""
-
-    def __init__(self, linear: LinearRig, top: float, random: np.random.Generator) -> None:
-        self.random, self._linear, self._top = random, linear, top
-        self._count = len(linear.stretch)
-
-    def anywhere(self) -> Array:
-        """Half of these have little co-contraction, as a controller will keep it."""
-        return self._bearable(self.random.random(self._count) ** self.random.choice([1.0, 2.0]))
-
-    def corner(self) -> Array:
-        return self._bearable(self.random.integers(2, size=self._count))
-
-    def extreme(self, joint: int, sign: int) -> Array:
-        """The loads that turn one joint of each finger furthest. Joints are counted round within a finger."""
-        bending = self._linear.bending
-        levels = np.zeros(self._count)
-        for i in range(self._count):
-            own = bending[bending[:, self._linear.siblings[i]].any(axis=1)]
-            row = own[joint % len(own)]
-            levels[i] = sign * row[i] > 0.1 * np.abs(row).max()
-        return self._bearable(levels)
-
-    def near(self, loads: Array, distance: float) -> Array:
-        levels = (loads - FLOOR) / (self._top - FLOOR) + self.random.uniform(-distance, distance, self._count)
-        return self._bearable(np.abs(levels))
-
-    def _bearable(self, levels: Array) -> Array:
-        linear = self._linear
-        loads = FLOOR + (self._top - FLOOR) * levels
-        sizes = np.maximum((linear.bending**2).sum(axis=1), 1e-9)
-        for _ in range(4):
-            joints = linear.bending @ np.clip(loads, FLOOR, self._top)
-            excess = joints - np.clip(joints, OVERREACH * linear.low, OVERREACH * linear.high)
-            if not excess.any():
-                break
-            loads = np.clip(loads, FLOOR, self._top) - (excess / sizes) @ linear.bending
-        return np.clip(loads, FLOOR, self._top)
+    afresh: bool = False  # start from the loads as measured, which makes up what the last move missed
+    top: Array | None = None  # the most load to allow, for a move that goes beyond the usual
 
 
 Moves = Iterator[Move]
@@ -73,16 +32,16 @@ def smooth(places: Places, turn: int) -> Moves:
     while True:
         pace = places.random.uniform(0.45, 1.3)
         for _ in range(3):
-            yield Move(places.anywhere(), pace * places.random.uniform(0.7, 1.3))
+            yield Move(places.anywhere(), pace * places.random.uniform(0.7, 1.3), afresh=True)
 
 
 def sweeps(places: Places, turn: int) -> Moves:
     """From one end of a joint's range to the other, dwelling at each, then on to the next joint."""
-    for joint in range(2 * turn, 2 * turn + 1000):
-        for sign in (1, -1):
-            loads = places.extreme(joint, sign)
-            yield Move(loads, places.random.uniform(0.9, 1.5))
-            yield Move(loads, 0.9)
+    for k in count(2 * turn):
+        extreme = places.extremes[k % len(places.extremes)]
+        yield Move(extreme.aim(places.loads, places.joints), places.random.uniform(0.7, 1.1), afresh=True)
+        for _ in range(4):
+            yield Move(extreme.aim(places.loads, places.joints), 0.45, afresh=True, top=extreme.top)
 
 
 def steps(places: Places, turn: int) -> Moves:
@@ -118,7 +77,7 @@ class Protocol:
 
 PROTOCOLS = {
     "smooth": Protocol(smooth, (0.5, 0.25, 0.7, 0.0)),
-    "sweeps": Protocol(sweeps, (0.3, 0.15)),
+    "sweeps": Protocol(sweeps, (0.3, 0.0, 0.15)),
     "steps": Protocol(steps, (0.0, 0.3)),
     "reversals": Protocol(reversals, (0.3, 0.0)),
     "holds": Protocol(holds, (0.0, 0.4)),

@@ -27,10 +27,14 @@ TOUCH_LOAD, PULL_LOAD = 0.15, 0.3  # rise in current, as a share of the cap, tha
 MAX_LOAD = 0.7
 MAX_LEAD = 0.5  # [rad] by which a servo may trail its goal: a limit that holds with no current gauge at all
 PULL_ANGLE = 0.2  # [rad] that a joint is moved at most
-STILL_ANGLE = 0.01  # [rad]
+STILL_ANGLE, CLEAR_ANGLE = 0.01, 0.03  # [rad]
 HARD_STOP = 0.05  # a range that ends this near to rest is taken to end at a stop [rad]
 SMOOTHING_S = 0.04
 SPIN_UP_S = 0.12  # until then, current mostly accelerates the servo
+
+
+class Miswired(JfmError):
+    """The rig is not as its file says."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +51,9 @@ class Findings:
     """Slices are rows of the trace."""
 
     ways: list[int]  # per tendon: +1 if it pulls as was assumed, else -1
-    trace: Trace | None = None
-    spinning: slice | None = None  # slack spools going to and fro
-    relaxed: slice | None = None
+    trace: Trace = field(init=False)
+    spinning: slice = field(init=False)  # slack spools going to and fro
+    relaxed: slice = field(init=False)
     pulls: dict[int, slice] = field(default_factory=dict)  # per tendon: from slack to its furthest
     holds: dict[int, slice] = field(default_factory=dict)  # per tendon: held there
     releases: dict[int, slice] = field(default_factory=dict)  # per tendon: let go, while no other moved
@@ -87,14 +91,14 @@ class Survey(Policy):
 
     def _survey(self) -> Task:
         found, fingers = self._found, self._rig.fingers
-        self.emit("stage", "Feeling for each tendon")
+        self.emit("status", stage="feeling for each tendon")
         yield from self._wait(0.3)
         yield from together(self._touch_all(finger) for finger in fingers)
-        self.emit("stage", "Zeroing the glove")
+        self.emit("status", stage="zeroing the glove")
         yield from together(self._relax(finger) for finger in fingers)
         found.spinning = yield from self._rows_of(together(map(self._spin, range(len(self._goal)))))
         found.relaxed = yield from self._rows_of(self._wait(1.0))
-        self.emit("stage", "Finding the taut points")
+        self.emit("status", stage="finding the taut points")
         slack = list(self._goal)
         for tendons in zip_longest(*(finger.tendons for finger in fingers)):
             pulled = [(i, finger) for i, finger in zip(tendons, fingers) if i is not None]
@@ -104,7 +108,7 @@ class Survey(Policy):
             # One at a time, which shows whose finger each tendon really is.
             for i, _ in pulled:
                 found.holds[i] = held
-                found.releases[i] = yield from self._rows_of(self._move(i, slack[i], then_wait=0.15))
+                found.releases[i] = yield from self._rows_of(self._move(i, slack[i], then_wait=0.25))
             yield from self._wait(0.3)
 
     def _touch_all(self, finger: Finger) -> Task:
@@ -139,7 +143,7 @@ class Survey(Policy):
         forward = not behind or (ahead and ahead.load > behind.load)
         self._found.ways[i], self._touches[i] = (1, ahead) if forward else (-1, behind)
         if tendon.direction and not forward:
-            raise JfmError(
+            raise Miswired(
                 f"Tendon {tendon.name!r} (servo {tendon.id}) pulls the other way than the rig file says. "
                 f"Set its direction = {-tendon.direction}, or, if servos were exchanged, correct its id."
             )
@@ -153,7 +157,7 @@ class Survey(Policy):
                 self._move(i, self._touches[i].q - ways[i] * (step + 0.5) * self._pay_out(i), then_wait=0.3)
                 for i in finger.tendons
             )
-            if max(self._glove.moved(self._state.glove.values, before, sensors)) < 3 * STILL_ANGLE:
+            if max(self._glove.moved(self._state.glove.values, before, sensors)) < CLEAR_ANGLE:
                 return
 
     def _pay_out(self, i: int) -> float:

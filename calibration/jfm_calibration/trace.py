@@ -1,6 +1,6 @@
 """What a calibration run saw, tick by tick, for the fits that follow it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -32,5 +32,5 @@ class Tracer:
             speed, glove = list(state.servos.velocity), list(state.glove.values)
             self._rows.append((state.time, state.q, state.goal, state.load, speed, glove))
 
-    def trace(self) -> Trace | None:
-        return Trace(*map(np.array, zip(*self._rows))) if self._rows else None
+    def trace(self) -> Trace:
+        return Trace(*(np.array([row[k] for row in self._rows]) for k in range(len(fields(Trace)))))

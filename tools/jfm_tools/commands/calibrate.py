@@ -1,0 +1,112 @@
+"""`jfm calibrate`."""
+
+import json
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from jfm_rt import cli
+from jfm_rt.errors import BadInput, JfmError
+from jfm_tools.prompts import confirm
+
+if TYPE_CHECKING:
+    from jfm_calibration.changes import Description
+    from jfm_rt.calibration import Calibration
+    from jfm_rt.policy import Policy
+    from jfm_rt.station import Station
+
+
+def command(
+    rig: cli.RigOption = None,
+    port: cli.PortOption = None,
+    mock: cli.MockOption = False,
+    sim: cli.SimOption = False,
+    hand: cli.HandOption = False,
+    seed: cli.SeedOption = 0,
+    out: Annotated[Path | None, typer.Option(help="Save it here, and not beside the rig file.")] = None,
+    overwrite: cli.OverwriteOption = False,
+    as_json: cli.JsonOption = False,
+    yes: cli.YesOption = False,
+) -> None:
+    """Zero the glove, find the taut points and measure the finger, in about a minute."""
+    from jfm_calibration.calibrate import calibrate
+    from jfm_calibration.changes import describe
+    from jfm_rt.calibration import calibration_path, load_calibration, save_calibration
+    from jfm_rt.files import check_output, replacing
+    from jfm_rt.station import open_station
+
+    with open_station(rig, port=port, mock=mock, sim=sim, hand=hand, seed=seed) as station:
+        own = None if station.built_in or out else calibration_path(station.rig_path)
+        previous = None
+        with suppress(BadInput):  # missing, damaged, or for the rig as it was before
+            previous = load_calibration(calibration_path(station.rig_path), station.rig)
+        if own and previous and station.simulated and not previous.simulated:
+            raise BadInput(f"{own} was measured on a device, and a mock must not replace it. Give --out.")
+        if previous and previous.simulated != station.simulated:
+            previous = None
+        if path := out or own:
+            check_output(path, overwrite=overwrite or own is not None)
+        if not (yes or station.simulated):
+            confirm("The finger will move for about a minute. Is it relaxed and free, with the palm fixed?")
+
+        def run(station: "Station", calibration: "Calibration", policy: "Policy") -> Any:
+            return _supervised(station, calibration, policy, title=None if as_json else "Calibrating")
+
+        notices: list[str] = []
+        began = station.clock.now()
+        calibration = calibrate(station, previous=previous, run=run, notify=notices.append)
+        seconds = station.clock.now() - began
+    if not as_json:
+        _show(describe(station.rig, calibration, previous), notices)
+    verdict = f"Calibrated in {seconds:.0f} s. "
+    verdict += (
+        f"Saved to {path}." if path else "The built-in rig keeps its own calibration; --out saves this one."
+    )
+    if own and own.exists():
+        if not (yes or overwrite):
+            confirm(f"Replace {own}?")
+        backup = own.with_suffix(".previous.json")
+        with replacing(backup) as scratch:
+            shutil.copyfile(own, scratch)
+        verdict += f" The one before is now {backup.name}."
+    if path:
+        save_calibration(path, calibration)
+    if as_json:
+        figures = {"seconds": round(seconds, 1), "saved": path and str(path), "notices": notices}
+        print(json.dumps(figures | {"calibration": calibration.model_dump(mode="json")}))
+    else:
+        print(verdict)
+
+
+def _supervised(
+    station: "Station", calibration: "Calibration", policy: "Policy", *, title: str | None
+) -> Any:
+    from jfm_rt.session import run_session
+
+    summary = run_session(station, calibration, policy, title=title)
+    summary.raise_for_fault()
+    if not summary.completed:
+        raise Interrupted(
+            f"Stopped ({summary.stop_reason.replace('_', ' ')}). Torque is off, and nothing was saved."
+        )
+    return summary.result
+
+
+class Interrupted(JfmError):
+    """Not status 0, so that a script does not go on as if the rig were calibrated."""
+
+    exit_status = 3
+
+
+def _show(description: "Description", notices: list[str]) -> None:
+    from jfm_rt.terminal.panel import printable
+
+    widths = [max(map(len, column)) for column in zip(*description.tendons)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in description.tendons]
+    for line in [*lines, *description.remarks, *notices]:
+        print(printable(line))
+    sys.stdout.flush()

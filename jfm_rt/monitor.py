@@ -101,7 +101,7 @@ class Monitor:
             Fault.JOINT_OUT_OF_RANGE,
             f"Joint {joint.name!r}",
             f"it is at {math.degrees(angle):.0f}°, outside its range of {low:g}° to {high:g}°",
-            "Free the finger, check that no glove sensor has slipped or frozen, and run `jfm calibrate`.",
+            "Look for a snapped tendon or a slipped or frozen glove sensor, then run `jfm calibrate`.",
         )
 
     def _check_overruns(self, state: State) -> Alarm | None:

@@ -21,8 +21,11 @@ ARM_ERROR = 0.35  # share by which a moment arm may be wrong
 STRETCH_ERROR = 2.0  # factor by which a tendon may be softer than calibration found
 PLAY_MM = 1.0  # wear, creep and backlash
 LIGHT_LOAD = 0.04  # above the servo's friction: the least load that is surely the tendon's
+MOVING_LOAD = 0.1  # by which the load of a spool at top speed may read wrong
+STALLED_SPEED = 0.25  # [rad/s]
 STALLED_LEAD = 0.1  # [rad] by which a standing spool trails its goal only if something holds it back
 LOADED_S = 0.11  # longer than the current that accelerates a free spool
+COLLAPSE_S = 0.2
 SNAPPED_S = 0.3
 
 FROZEN_S = 0.45
@@ -40,34 +43,54 @@ class TendonWatch:
     def __init__(self, rig: Rig, calibration: Calibration, index: int, arms: Sequence[float]) -> None:
         tendon, measured = rig.tendons[index], calibration.tendons[index]
         self.tendon, self._index, self._arms = tendon, index, arms
-        self._stretch = measured.stretch_rad
+        self._stretch, self._delay = measured.stretch_rad, calibration.glove.delay_s
         self._light = min(0.5, LIGHT_LOAD + measured.friction_a / tendon.current_cap)
+        self._blur = MOVING_LOAD / tendon.speed + abs(measured.drag_a_s) / tendon.current_cap
         self._play = PLAY_MM / tendon.spool_radius_mm + STRETCH_ERROR * self._stretch * self._light
-        self.taut: Mark = (0.0, 0.0, [0.0] * len(arms))  # when it last carried load
-        self.loaded = False
-        self._q, self._load = math.inf, 0.0
-        self._loaded_for = self._idle_for = 0.0
+        # When it last carried load. At first that was in calibration, and it may have lengthened since.
+        self.taut: Mark = (PLAY_MM / tendon.spool_radius_mm, 0.0, [0.0] * len(arms))
+        self.loaded = self._collapsed = False
+        self._q, self._load = 0.0, 0.0
+        self._loaded_for = self._since_loaded = self._idle_for = 0.0
 
     def snapped(self, state: State, joints: Sequence[float], step: float) -> bool:
         """True once it has carried nothing for a while, with more surplus than slack can explain."""
         q, load = state.q[self._index], state.load[self._index]
-        surplus = q - sum(map(mul, self._arms, joints))
-        # A stalled spool shows tension even where the current is a poor gauge of it.
-        stalled = state.goal[self._index] - q > STALLED_LEAD and abs(q - self._q) < 0.25 * step
-        self._q = q
+        speed, self._q = (q - self._q) / step if step else 0.0, q
+        surplus = q - speed * self._delay - sum(map(mul, self._arms, joints))
         self._load += (load - self._load) * step / (step + LOADED_S)
-        self._loaded_for = self._loaded_for + step if load > self._light or stalled else 0.0
+        # A stalled spool shows tension even where the current is a poor gauge of it.
+        if load > self._light + self._blur * abs(speed) or (
+            state.goal[self._index] - q > STALLED_LEAD and abs(speed) < STALLED_SPEED
+        ):
+            self._loaded_for += step
+        else:
+            self._loaded_for = 0.0
         self.loaded = self._loaded_for > LOADED_S
         if self.loaded:
-            self.taut, self._idle_for = (surplus, load, joints), 0.0
+            self.taut, self._collapsed = (surplus, load, joints), False
+            self._since_loaded = self._idle_for = 0.0
             return False
-        then, load_then, joints_then = self.taut
-        beyond = surplus - then + self._stretch * load_then / STRETCH_ERROR - self._play
-        if beyond > 0 and self._load < self._light and beyond > self._doubt(joints, joints_then):
+        self._since_loaded += step
+        if self._should_be_taut(surplus, joints) and self._load < self._light + self._blur * abs(speed):
             self._idle_for += step
         elif self._idle_for > 0:
             self._idle_for -= step
         return self._idle_for > SNAPPED_S
+
+    def _should_be_taut(self, surplus: float, joints: Sequence[float]) -> bool:
+        then, load_then, joints_then = self.taut
+        beyond = surplus - then + self._stretch * load_then / STRETCH_ERROR - self._play
+        if beyond <= 0:
+            return False
+        doubt = self._doubt(joints, joints_then)
+        # A firm load that vanishes while the finger gives way tells more than later motion can take back.
+        if load_then > 2 * self._light and self._since_loaded < COLLAPSE_S and beyond > doubt / 2:
+            self._collapsed = True
+        if self._collapsed:
+            return True
+        # A false load reading must not make slack look taut, so calibration has to agree.
+        return beyond > doubt and surplus > self._play - self._doubt(joints, [0.0] * len(joints))
 
     def moved_unseen(self, since: Mark) -> bool:
         """Whether, under load, its surplus has changed by more than it can have stretched."""
@@ -86,7 +109,7 @@ class SensorWatch:
     """How long one sensor has repeated itself exactly, and whether a working one would."""
 
     def __init__(self, name: str, channels: slice, noise: float) -> None:
-        self.name, self.channels, self._noise = name, channels, noise
+        self._name, self.channels, self._noise = name, channels, noise
         self.still_for = 0.0
         self.values: Sequence[float] = ()
         self._resolves_noise = self._pauses = False
@@ -99,6 +122,16 @@ class SensorWatch:
     def noisy(self) -> bool:
         """Its steps are finer than its noise, and it has never stood still."""
         return self._resolves_noise and not self._pauses
+
+    @property
+    def oddly_still(self) -> bool:
+        """Too little for a fault by itself: its steps may be coarser than its noise."""
+        return self._noise > LEAST_NOISE and not self._pauses and self.still_for > SNAPPED_S
+
+    def alarm(self) -> Alarm:
+        cause = "its reading is frozen although the finger was moved"
+        remedy = "Check that it is fixed to its phalanx, and unplug it for a moment."
+        return Alarm(Fault.GLOVE_FROZEN, self._name, cause, remedy)
 
     def update(self, state: State, step: float) -> None:
         values = state.glove.values[self.channels]
@@ -139,22 +172,24 @@ class FingerWatch:
         for sensor in self._sensors:
             sensor.update(state, step)
             if sensor.still_for > PAUSE_S:
-                if self._contradicted(sensor, parent, state) and sensor.still_for > FROZEN_S:
-                    cause = "its reading is frozen although the finger was moved"
-                    remedy = "Check that it is fixed to its phalanx, and unplug it for a moment."
-                    return Alarm(Fault.GLOVE_FROZEN, sensor.name, cause, remedy)
-                trusted &= not sensor.noisy
+                contradicted = self._contradicted(sensor, parent, state)
+                if contradicted and sensor.still_for > FROZEN_S:
+                    return sensor.alarm()
+                trusted &= not (contradicted or sensor.noisy)
             parent = sensor if self._oriented else None
-        if not trusted:  # stale angles would put the blame on a tendon
-            return None
         joints = [state.joints[j] for j in self._finger.joints]
         for watch in self._tendons:
-            if watch.snapped(state, joints, step):
+            # Stale angles would put the blame on a tendon.
+            if watch.snapped(state, joints, step) and trusted:
+                if stuck := [sensor for sensor in self._sensors if sensor.oddly_still]:
+                    return stuck[0].alarm()
+                motionless = all(sensor.still_for > SNAPPED_S for sensor in self._sensors)
                 return Alarm(
                     Fault.TENDON_SNAPPED,
                     f"Tendon {watch.tendon.name!r} (servo {watch.tendon.id})",
                     "it carries no load where it should be taut, so it has snapped, slipped or come off",
-                    "Inspect it, tie it anew if need be, and run `jfm calibrate`.",
+                    "Inspect it, tie it anew if need be, and run `jfm calibrate`."
+                    + " If the finger did move, the glove is frozen." * motionless,
                 )
         return None
 

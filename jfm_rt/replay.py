@@ -67,7 +67,8 @@ class Replay(Policy):
     def start(self, state: State) -> None:
         self._from = np.array(state.goal)
         # In whole ticks, so that ticks and recorded rows stay in step.
-        self._lead_in = self._period * round(self._approach_time(self._first - self._from) / self._period)
+        seconds = float(self._approach_time(self._first - self._from))
+        self._lead_in = self._period * round(seconds / self._period)
 
     def propose(self, state: State) -> Sequence[float] | None:
         time = state.elapsed - self._lead_in

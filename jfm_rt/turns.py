@@ -13,6 +13,7 @@ from operator import mul
 
 from jfm_rt.calibration import Calibration
 from jfm_rt.errors import DeviceError
+from jfm_rt.guard import MAX_LEAD
 from jfm_rt.plausibility import ARM_ERROR, LIGHT_LOAD, PLAY_MM
 from jfm_rt.policy import Policy, Routine, Steps
 from jfm_rt.rig import Rig, Tendon
@@ -39,7 +40,7 @@ class Spool:
         """The position at which it is just taut in the present pose, and how far off that may be [rad]."""
         taken_up = list(map(mul, self.arms, (state.joints[j] for j in self.joints)))
         play = 2 * PLAY_MM / self.tendon.spool_radius_mm
-        return sum(taken_up), play + self.stretch + ARM_ERROR * sum(map(abs, taken_up))
+        return sum(taken_up), play + ARM_ERROR * sum(map(abs, taken_up))
 
     def lost(self, cause: str) -> DeviceError:
         return DeviceError(
@@ -60,13 +61,14 @@ def recover_turns(rig: Rig, calibration: Calibration, converter: Converter, stat
             tendon, measured = rig.tendons[i], calibration.tendons[i]
             friction = measured.friction_a / tendon.current_cap
             spool = Spool(i, tendon, finger.joints, arms, measured.stretch_rad, friction)
-            taut, margin = spool.taut(state)
+            taut, doubt = spool.taut(state)
+            highest = taut + doubt + spool.stretch  # gears may hold it under load
             furthest = -tendon.travel - PLAY_MM / tendon.spool_radius_mm
             _shift(converter, state, i, math.ceil((furthest - state.q[i]) / math.tau))
             q = state.q[i]
-            if q > taut + margin:
+            if q > highest:
                 raise spool.lost("its spool stands where the finger's pose does not allow")
-            if q + math.tau <= taut + margin or q < taut - math.pi:
+            if q + math.tau <= highest or q < taut - math.pi:
                 doubtful[-1].append(spool)
     return Routine(lambda _: _probe(doubtful, converter, state)) if any(doubtful) else None
 
@@ -94,10 +96,10 @@ def _find_turn(spool: Spool, state: State, goal: list[float], turns: dict[int, i
     """Pull until load or joints answer, enter the turns that this shows, and ease off again."""
     i, radius = spool.index, spool.tendon.spool_radius_mm
     speed = min(PROBE_MM_S / radius, spool.tendon.speed)
-    start, (taut, margin) = goal[i], spool.taut(state)
+    start, (taut, doubt) = goal[i], spool.taut(state)
     answering = 0.0
     while answering < ANSWER_S:
-        if goal[i] > taut + margin + math.pi / 2:
+        if goal[i] > taut + doubt + spool.stretch + MAX_LEAD:
             raise spool.lost("it does not answer a pull")
         goal[i] += speed * min(state.dt, 0.1) * (0.3 if answering else 1.0)
         yield None
@@ -107,9 +109,9 @@ def _find_turn(spool: Spool, state: State, goal: list[float], turns: dict[int, i
     expected, doubt = spool.taut(state)
     short = expected + spool.stretch * state.load[i] - state.q[i]
     turns[i] = round(short / math.tau)
-    off = abs(short - turns[i] * math.tau)
-    if off > doubt or math.tau - off < doubt - spool.stretch:
-        raise spool.lost("it comes taut at no point that calibration knows")
+    off, doubt = abs(short - turns[i] * math.tau), doubt + spool.stretch * abs(state.load[i])
+    if not off <= doubt < math.tau - off:
+        raise spool.lost("the point where it comes taut matches no one turn")
     rest = max(start, taut - turns[i] * math.tau - PLAY_MM / radius)
     settled = 0.0
     while settled < 0.15:

@@ -42,7 +42,7 @@ class View(Observer):
             # Out of reach of Ctrl-C, so that it can finish its file. It ends when its input does.
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "jfm_rt.scene"],
-                stdin=far_end,
+                stdin=far_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,

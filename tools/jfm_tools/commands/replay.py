@@ -9,6 +9,7 @@ import typer
 
 from jfm_rt import cli
 from jfm_rt.view_options import ViewFileOption, ViewOption
+from jfm_tools.prompts import confirm
 
 if TYPE_CHECKING:
     from jfm_rt.replay import Drift
@@ -46,15 +47,17 @@ def command(
         calibration = station.calibration()
         policy = Replay(station.rig, played, source=recording)
         settings = {"replayed": recording.name, "seed": seed}
-        recorder = record and Recorder(
-            record, station.rig, calibration, source="jfm replay", overwrite=overwrite, settings=settings
-        )
+        recorder = None
+        if record is not None:
+            recorder = Recorder(
+                record, station.rig, calibration, source="jfm replay", overwrite=overwrite, settings=settings
+            )
         observers = [View(station.rig, view_file, overwrite=overwrite)] if view or view_file else []
         notices = []
         if played.info.calibration not in (None, calibration.model_dump(mode="json")):
             notices.append("The rig was calibrated since: slack that this took up does not show as drift.")
         if not (yes or station.simulated):
-            cli.confirm(f"The finger will move for {policy.duration:.0f} s. Is it clear?")
+            confirm(f"The finger will move for {policy.duration:.0f} s. Is it clear?")
         summary = run_session(
             station,
             calibration,

@@ -18,7 +18,7 @@ from jfm_tools.reports.page import Picture, Section, Table, new_figure, write_pa
 MOST_POINTS = 3000  # per curve
 MOST_PANELS = 18
 MOST_EVENTS = 200
-LOOP_ROWS = 600
+LOOP_S = 5.0
 PULLING, RELEASING = "#d1495b", "#00798c"
 
 
@@ -116,13 +116,15 @@ def _directions(inspection: Inspection) -> Picture:
 
 
 def _loop_rows(inspector: Inspector, servo: int, channel: int) -> Array:
-    """The run of rows in which this servo moves widely, and best accounts for the channel."""
-    best, chosen = 0.0, np.arange(min(LOOP_ROWS, len(inspector.time)))
-    last = max(0, len(inspector.time) - LOOP_ROWS)
-    for start in np.linspace(0, last, min(200, 1 + 4 * last // LOOP_ROWS), dtype=int):
-        rows = np.arange(start, start + len(chosen))
+    """The run of rows in which this servo goes far there and back, and best accounts for the channel."""
+    count = len(inspector.time)
+    length = min(count, int(np.clip(LOOP_S / (inspector.period or 1), 40, MOST_POINTS)))
+    best, chosen = 0.0, np.arange(length)
+    for start in np.linspace(0, count - length, min(1000, 8 * count // length), dtype=int):
+        rows = np.arange(start, start + length)
         q, x = (v - v.mean() for v in (inspector.q[rows, servo], inspector.angles[rows, channel]))
-        if (spread := (q @ q) * (x @ x)) > 0 and (score := q.std() * ((q @ x) ** 2 / spread) ** 8) > best:
+        retraced = max(q.max() - max(q[0], q[-1]), min(q[0], q[-1]) - q.min())
+        if (spread := (q @ q) * (x @ x)) > 0 and (score := retraced * ((q @ x) ** 2 / spread) ** 8) > best:
             best, chosen = score, rows
     return chosen
 

@@ -1,0 +1,14 @@
+from dataclasses import fields
+
+import pytest
+
+from jfm_drivers.emulators.device import Quirks
+from support.mishaps import STOCK_RIG, Wired
+
+FLIPPED = Quirks(**{switch.name: not switch.default for switch in fields(Quirks)})
+
+
+@pytest.fixture(params=[Quirks(), FLIPPED], ids=["usual", "flipped"])
+def wired(request):
+    """The stock finger behind the real drivers, with every unverified behaviour one way, then the other."""
+    return Wired(STOCK_RIG, quirks=request.param)

@@ -1,0 +1,84 @@
+"""Whatever is proposed, in whatever state, the goal is finite and within the rig's limits."""
+
+import math
+from itertools import chain, combinations
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jfm_drivers.sim.rigs import stock_rig_path
+from jfm_rt.guard import HEAVY_LOAD, MAX_LEAD, Guard
+from jfm_rt.rig import load_rig
+from jfm_rt.safety import Fault, Mode, Request, next_mode
+from jfm_rt.state import State
+
+RIG = load_rig(stock_rig_path())
+TRAVEL, REACH = RIG.tendons[0].travel, RIG.tendons[0].speed / RIG.rate_hz
+ROUNDING = 1e-12
+
+
+def three(values):
+    return st.lists(values, min_size=3, max_size=3)
+
+
+positions = three(st.floats(-3 * TRAVEL, 3 * TRAVEL))
+ticks = st.tuples(positions, three(st.floats(-20, 20)), three(st.floats()))
+
+
+def tick(guard, goal, q, load, proposal):
+    state = State(None, None, q=q, load=load, goal=goal)
+    guard.bound(state)
+    assert all(low <= high for low, high in zip(state.lower, state.upper))
+    return guard.admit(state, proposal)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(positions, st.lists(ticks, min_size=1, max_size=4))
+def test_any_proposal_in_any_state_gives_a_finite_goal_within_limits(goal, script):
+    guard = Guard(RIG)
+    for q, load, proposal in script:
+        before, goal = goal, tick(guard, goal, q, load, proposal)
+        for old, new, position in zip(before, goal, q):
+            assert math.isfinite(new)
+            assert abs(new - old) <= REACH + ROUNDING
+            assert new <= max(TRAVEL, old - REACH) + ROUNDING
+            assert new <= max(position + MAX_LEAD, old - REACH) + ROUNDING
+            if position + MAX_LEAD > -TRAVEL + REACH:  # else the servo itself is out of range
+                assert new >= min(-TRAVEL, old) - REACH
+
+
+def test_a_reasonable_proposal_passes_unchanged():
+    assert tick(Guard(RIG), [1.0] * 3, [1.0] * 3, [0.5] * 3, [1.01, 0.99, 1.0]) == [1.01, 0.99, 1.0]
+
+
+def test_paying_out_ends_at_the_travel_limit():
+    guard, goal = Guard(RIG), [0.0] * 3
+    for _ in range(200):
+        goal = tick(guard, goal, goal, [0.0] * 3, [-99.0] * 3)
+    assert goal == [-TRAVEL] * 3
+
+
+def test_a_tendon_held_near_its_cap_is_eased_off_against_the_proposal():
+    guard, goal = Guard(RIG), [1.0] * 3
+    for _ in range(100):
+        goal = tick(guard, goal, [1.0] * 3, [1.0, HEAVY_LOAD - 0.05, 0.0], [1.0] * 3)
+    assert goal[0] < 0.8
+    assert goal[1:] == [1.0, 1.0]
+
+
+@pytest.mark.parametrize("mode", Mode)
+def test_any_fault_from_any_mode_latches_whatever_is_requested(mode):
+    for faults in chain(combinations(Fault, 1), combinations(Fault, 2)):
+        for request in (None, *Request):
+            assert next_mode(mode, faults, request) is Mode.FAULTED
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(st.sets(st.sampled_from(Fault), max_size=1), st.none() | st.sampled_from(Request))))
+def test_torque_never_returns_after_a_fault_or_a_stop(history):
+    mode, ended = Mode.IDLE, False
+    for faults, request in history:
+        mode = next_mode(mode, faults, request)
+        ended = ended or bool(faults) or request is Request.STOP
+        assert not (ended and mode.powered)

@@ -2,6 +2,7 @@
 
 import math
 
+from jfm_tools.inspection.quality import Excitation
 from jfm_tools.inspection.verdict import Inspection
 
 Grid = tuple[list[str], list[list[str]]]  # header and rows
@@ -22,13 +23,16 @@ def _span(low: float | None, high: float | None, unit: str) -> str:
     return f"{_text(low, spec, scale)} to {_text(high, spec, scale)} {name}".replace(" °", "°").strip()
 
 
+def _directions(fingers: list[Excitation]) -> str:
+    return f"{sum(min(f.directions, f.needed) for f in fingers)} of {sum(f.needed for f in fingers)}"
+
+
 def overview(inspection: Inspection) -> list[list[str]]:
     info, whole = inspection.inspector.recording.info, inspection.whole.quality
     rates = (_text(rate, ".4g") for rate in (whole.rate_hz, whole.servo_rate_hz, whole.pose_rate_hz))
     independence = [
-        f"{finger.finger}: {finger.directions} independent direction(s), {finger.needed} needed; the weakest "
-        f"of these has {finger.singular_values[finger.needed - 1] / (finger.singular_values[0] or 1):.0%} "
-        "of the strongest's motion"
+        f"{finger.finger}: {_directions([finger])} directions, the weakest at "
+        f"{finger.singular_values[finger.needed - 1] / (finger.singular_values[0] or 1):.0%} of the strongest"
         for finger in whole.excitation
     ]
     return [
@@ -38,7 +42,7 @@ def overview(inspection: Inspection) -> list[list[str]]:
         ["Gaps", f"{whole.gaps}, the longest {whole.longest_gap_s:.2f} s" if whole.gaps else "none"],
         ["Lost samples", f"{whole.lost_samples:,} ({whole.lost_samples / whole.rows:.1%})"],
         ["Saturation", _text(whole.saturation, ".1%")],
-        *(["Servo motion" if k == 0 else "", text] for k, text in enumerate(independence)),
+        *(["Independence" if k == 0 else "", text] for k, text in enumerate(independence)),
         ["Jacobian", "identifiable" if whole.identifiable else "not identifiable"],
         ["Verdict", " ".join([inspection.whole.verdict.capitalize() + ".", *inspection.whole.remarks])],
     ]
@@ -74,13 +78,14 @@ def servos(inspection: Inspection) -> Grid:
 
 
 def trials(inspection: Inspection) -> Grid:
-    return ["Trial", "Protocol", "Seconds", "Lost", "Coverage", "Verdict", "Remarks"], [
+    return ["Trial", "Protocol", "Seconds", "Lost", "Covers", "Directions", "Verdict", "Remarks"], [
         [
             str(trial.number),
             trial.protocol,
             f"{judged.quality.duration_s:.1f}",
             str(judged.quality.lost_samples),
             f"{judged.quality.coverage:.0%}",
+            _directions(judged.quality.excitation),
             judged.verdict,
             " ".join(judged.remarks + [f"Note: {trial.note}"] * bool(trial.note)),
         ]

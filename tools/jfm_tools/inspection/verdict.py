@@ -55,16 +55,15 @@ def inspect_recording(path: Path) -> Inspection:
     faults = [event for event in recording.events if event.kind == "fault"]
     # A fault belongs to the last row before it.
     ended = inspector.trial[np.maximum(inspector.time.searchsorted([f.time for f in faults], "right") - 1, 0)]
-    trials = []
+    whole, trials = inspector.measure(np.arange(len(inspector.time))), []
     for trial, rows in inspector.trials():
         quality = inspector.measure(rows)
         own = [fault for fault, number in zip(faults, ended) if number == trial.number]
-        remarks = [*_flaws(quality, inspector), *_trial_remarks(trial, quality, own)]
+        remarks = [*_flaws(quality, inspector), *_trial_remarks(trial, quality, own, whole)]
         trials.append((trial, _judge(quality, remarks)))
 
-    quality = inspector.measure(np.arange(len(inspector.time)))
-    remarks = [*_flaws(quality, inspector), *_whole_remarks(quality, trials, faults)]
-    return Inspection(path, inspector, _judge(quality, remarks), trials)
+    remarks = [*_flaws(whole, inspector), *_whole_remarks(whole, trials, faults)]
+    return Inspection(path, inspector, _judge(whole, remarks), trials)
 
 
 def _judge(quality: Quality, remarks: list[Remark]) -> Judged:
@@ -99,34 +98,30 @@ def _flaws(quality: Quality, inspector: Inspector) -> Iterator[Remark]:
             yield "fair", f"The glove gave only {quality.pose_rate_hz:.0f} Hz: `jfm setup` speeds it up."
 
 
-def _dependence(quality: Quality) -> list[str]:
-    return [
-        f"{finger.finger}: motion in {finger.directions} of {finger.needed} independent directions"
-        for finger in quality.excitation
-        if finger.directions < finger.needed
-    ]
-
-
-def _trial_remarks(trial: TrialInfo, quality: Quality, faults: Sequence[Event]) -> Iterator[Remark]:
+def _trial_remarks(
+    trial: TrialInfo, quality: Quality, faults: Sequence[Event], whole: Quality
+) -> Iterator[Remark]:
     if not trial.kept:
         yield "discarded", "Discarded while recording."
     if not trial.finished:
         yield "fair", "Interrupted."
     for fault in faults:
         yield "poor" if fault.data.get("fault") in SPOILING_FAULTS else "fair", f"Fault: {fault.text}"
-    if not any(finger.directions for finger in quality.excitation):
+    if quality.duration_s >= SHORTEST_S and not any(finger.directions for finger in quality.excitation):
         yield "poor", "The servos did not move."
-    elif not quality.identifiable:
-        # One protocol's trial need not do everything: the others make up for it.
-        verdict: Verdict = "good" if trial.protocol else "fair"
-        yield verdict, f"Cannot identify a Jacobian by itself ({'; '.join(_dependence(quality))})."
+    elif not (quality.identifiable or whole.identifiable):  # else the other trials make up for it
+        yield "fair", "Too few independent directions."
 
 
 def _whole_remarks(
     quality: Quality, trials: list[tuple[TrialInfo, Judged]], faults: Sequence[Event]
 ) -> Iterator[Remark]:
     if not quality.identifiable:
-        causes = "; ".join(_dependence(quality))
+        causes = "; ".join(
+            f"{finger.finger}: motion in {finger.directions} of {finger.needed} independent directions"
+            for finger in quality.excitation
+            if finger.directions < finger.needed
+        )
         yield "poor", f"Cannot identify a Jacobian ({causes}). `jfm record` moves each tendon by itself."
     if narrow := [channel.name for channel in quality.channels if channel.coverage < LITTLE_COVERAGE]:
         yield "fair", f"Less than {LITTLE_COVERAGE:.0%} of the range is covered for {', '.join(narrow)}."

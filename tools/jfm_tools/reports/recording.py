@@ -18,6 +18,7 @@ from jfm_tools.reports.page import Picture, Section, Table, new_figure, write_pa
 MOST_POINTS = 3000  # per curve
 MOST_PANELS = 18
 MOST_EVENTS = 200
+FEW_TRIALS = 40  # a longer list goes below the plots
 LOOP_S = 5.0
 PULLING, RELEASING = "#d1495b", "#00798c"
 
@@ -27,13 +28,14 @@ def write_report(path: Path, inspection: Inspection) -> None:
     events = [event for event in inspector.recording.events if event.kind != "trial"]
     sections = [
         Section("Summary", [Table([], tables.overview(inspection))]),
-        Section("Trials", [Table(*tables.trials(inspection))]),
         Section("Motion", list(_histories(inspector))),
         Section("Coverage", [Table(*tables.channels(inspection)), _coverage(inspector)]),
         Section("Servos", [Table(*tables.servos(inspection)), _directions(inspection)]),
         Section("Hysteresis", [_loops(inspector)]),
         Section("Timing", [_timing(inspector)]),
     ]
+    place = 1 if len(inspection.trials) <= FEW_TRIALS else len(sections)
+    sections.insert(place, Section("Trials", [Table(*tables.trials(inspection))]))
     if events:
         rows = [[f"{e.time - inspector.time[0]:.2f}", e.kind, e.text] for e in events[-MOST_EVENTS:]]
         sections.append(Section("Events", [Table(["Time [s]", "Kind", "What happened"], rows)]))

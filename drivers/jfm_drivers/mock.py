@@ -26,7 +26,13 @@ Opened = TypeVar("Opened")
 
 @contextmanager
 def open_station(
-    rig: Path | None, *, hand: bool, seed: int, rate_hz: float | None, faults: Sequence[str] = ()
+    rig: Path | None,
+    *,
+    hand: bool,
+    seed: int,
+    rate_hz: float | None,
+    faults: Sequence[str] = (),
+    factory: bool = False,
 ) -> Iterator[Station]:
     """The emulators start up while the caller does; opening a device waits for them.
 
@@ -40,7 +46,16 @@ def open_station(
         folder = Path(name)
         station = wired_station(linked_into(folder, chosen), path)
         (folder / RIG).write_text(station.rig.model_dump_json(), encoding="utf-8")
-        command = [sys.executable, "-P", "-m", "jfm_drivers.emulators", name, str(seed), *faults]
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "jfm_drivers.emulators",
+            name,
+            str(seed),
+            str(factory),
+            *faults,
+        ]
         with subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
@@ -56,6 +71,8 @@ def open_station(
                 return open_device()
 
             try:
+                if chosen.leader or factory:  # their ports are opened by name, not through the station
+                    when_ready(lambda: None)
                 yield replace(
                     station,
                     open_servos=lambda: when_ready(station.open_servos),

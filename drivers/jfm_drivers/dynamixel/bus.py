@@ -1,6 +1,5 @@
 """A chain of Dynamixel servos as the runtime's `ServoBus`."""
 
-import math
 import struct
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -24,6 +23,7 @@ from jfm_drivers.dynamixel.telemetry import (
     VOLTAGE,
     Telemetry,
 )
+from jfm_drivers.dynamixel.timing import Timing
 from jfm_drivers.options import driver_options
 from jfm_drivers.wire import Connect, SerialWire
 from jfm_rt.clock import Clock
@@ -33,7 +33,6 @@ from jfm_rt.rig import Rig
 from jfm_rt.safety import Alarm, Fault
 
 WATCHDOG = round(0.5 / WATCHDOG_UNIT_S)
-BUS_SHARE = 0.9  # of a period, at most
 LONGEST_PATIENCE_S = 0.02  # beyond the usual round trip
 
 
@@ -56,15 +55,14 @@ class DynamixelBus:
         self._goal_head = packet[: -self._goal_layout.size]
 
         self._telemetry = Telemetry(link, [servo.identity for servo in self._servos])
-        period, writing = 1 / rig.rate_hz, len(packet) * link.byte_time
-        reading = self._telemetry.best_round_trip(enough=BUS_SHARE * period - writing)
-        if reading is None:
+        timing, period = Timing.measure(link, self._telemetry, rig.rate_hz), 1 / rig.rate_hz
+        if timing is None:
             raise DeviceError(str(self.diagnose()))
-        self.cycle_s = reading + writing  # one read and one write, at best
-        self.wire_s = self._telemetry.wire_bytes * link.byte_time + writing  # the bytes' part of that
+        if problem := timing.too_slow(rig.rate_hz):
+            raise BadInput(f"Servo bus on {link.name}: {problem}")
         # A miss ends within its own tick, unless the tick is shorter than a host takes to schedule a process.
-        self._most_patience = self.cycle_s + LONGEST_PATIENCE_S
-        self._patience = min(max(0.8 * period, 1.25 * self.cycle_s + SCHEDULING_S), self._most_patience)
+        self._most_patience = timing.cycle_s + LONGEST_PATIENCE_S
+        self._patience = min(max(0.8 * period, 1.25 * timing.cycle_s + SCHEDULING_S), self._most_patience)
         self._tries = range(max(1, int(0.5 * period / self._most_patience)))
 
     def read(self) -> ServoSample | None:
@@ -184,28 +182,6 @@ class DynamixelBus:
             return servo.judge(*servo.vitals(self._link))
         return None
 
-    @property
-    def highest_rate_hz(self) -> int:
-        return math.floor(BUS_SHARE / self.cycle_s)
-
-    def too_slow(self, rate_hz: float) -> str | None:
-        """Why the bus cannot carry this rate, and what to do, if it cannot."""
-        if self.cycle_s * rate_hz <= BUS_SHARE:
-            return None
-        waiting = self.cycle_s - self.wire_s
-        remedy = "Lower rate_hz"
-        if waiting > 0.005:
-            remedy = (
-                "Set the USB adapter's latency timer to 1 ms (`jfm setup` prints the rule), or lower rate_hz"
-            )
-        elif self._link.baud < 4_000_000 and self.wire_s > waiting / 2:
-            remedy = "Raise the baud with `jfm setup`, or lower rate_hz"
-        return (
-            f"The servo bus on {self._link.name} cannot carry {rate_hz:g} Hz: a cycle takes "
-            f"{1000 * self.cycle_s:.1f} ms, {1000 * self.wire_s:.1f} ms of it for its bytes at "
-            f"{self._link.baud} baud, which allows {self.highest_rate_hz} Hz. {remedy}."
-        )
-
 
 def open_bus(rig: Rig, clock: Clock, connect: Connect = SerialWire) -> DynamixelBus:
     """Torque goes off first, so this also frees a finger whose controller has died."""
@@ -214,7 +190,5 @@ def open_bus(rig: Rig, clock: Clock, connect: Connect = SerialWire) -> Dynamixel
         on_failure.callback(link.close)
         link.cut_torque(tendon.id for tendon in rig.tendons)
         bus = DynamixelBus(link, rig, driver_options(Options, rig.servos))
-        if problem := bus.too_slow(rig.rate_hz):
-            raise BadInput(problem)
         on_failure.pop_all()
     return bus

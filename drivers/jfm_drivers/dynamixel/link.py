@@ -29,6 +29,7 @@ SLOWEST_ADAPTER_S = 0.017  # FTDI's factory latency timer, and a little
 SCHEDULING_S = 0.003
 LONGEST_WAIT_S = 0.06
 RELEASE_S = 0.08
+PING_TURN_S = 0.003
 
 _HEAD = struct.Struct("<4xBHB")
 
@@ -48,7 +49,7 @@ class Link:
         self.byte_time = BITS_PER_BYTE / baud
         self._latency = SLOWEST_ADAPTER_S  # of a round trip, beyond its bytes; learnt from each reply
         self._handler, self._port = PacketHandler(), Port(connect(port, baud), clock)
-        self.damaged = 0  # packets that failed their CRC
+        self.damaged = 0  # replies that came cut short or failed their CRC
 
     @property
     def lost(self) -> bool:
@@ -158,6 +159,15 @@ class Link:
                 if answer and not answer[0]:
                     found[servo] = Identity(servo, *struct.unpack("<HB", answer[1]))
             retry += 1
+        return found
+
+    def find_all(self) -> dict[int, Identity]:
+        """One broadcast ping. Each servo waits its turn, by its ID."""
+        found = {}
+        self.request(instruction(BROADCAST, sdk.INST_PING), BROADCAST * (PING_TURN_S + 14 * self.byte_time))
+        while (status := self.reply()) is not None:
+            if len(status) == STATUS_BYTES + 3:
+                found[status[4]] = Identity(status[4], *struct.unpack_from("<HB", status, 9))
         return found
 
     def reboot(self, servo: int) -> None:

@@ -105,22 +105,22 @@ class Telemetry:
     """Reads all servos, in as few groups as their models and firmware allow."""
 
     def __init__(self, link: Link, servos: list[Identity]) -> None:
-        self._link, self._servos = link, servos
+        self._link, self.servos = link, servos
         self._arrange(fast=True)
 
     def _arrange(self, *, fast: bool) -> None:
         members: dict[int, list[Identity]] = {}
-        for servo in self._servos:
+        for servo in self.servos:
             members.setdefault(servo.indirect_data, []).append(servo)
         self._groups = [
             GroupRead(self._link, [s.id for s in group], address, fast=fast and _fit_one_packet(group))
             for address, group in members.items()
         ]
         arriving = [servo for group in self._groups for servo in group.servos]
-        self._places = [
-            FIELDS * arriving.index(s.id) + field for s in self._servos for field in range(FIELDS)
-        ]
+        self._places = [FIELDS * arriving.index(s.id) + field for s in self.servos for field in range(FIELDS)]
         self.wire_bytes = sum(group.wire_bytes for group in self._groups)
+        # The servos that begin a packet of their own.
+        self.repliers = [s for group in self._groups for s in group.servos[: 1 if group.fast else None]]
 
     def read(self, patience: float, most_patience: float) -> Sequence[Any] | None:
         """`FIELDS` values per servo. Patience, in [s], doubles with each miss in a row."""

@@ -1,4 +1,4 @@
-"""The process behind --mock. It closes standard output when it is ready, and ends when standard input does."""
+"""The process behind --mock. It closes standard output when ready, and ends when standard input does."""
 
 import os
 import shutil
@@ -15,10 +15,12 @@ from jfm_rt.rig import Rig
 from jfm_rt.supervision.realtime import become_punctual
 
 
-def main(folder: Path, seed: int, faults: list[str]) -> None:
+def main(folder: Path, seed: int, factory: bool, faults: list[str]) -> None:
     rig = Rig.model_validate_json((folder / RIG).read_bytes())
     try:
-        bench = Bench(rig, seed=seed, plant=Plant(rig, start=time.monotonic()), faults=faults)
+        bench = Bench(
+            rig, seed=seed, plant=Plant(rig, start=time.monotonic()), factory=factory, faults=faults
+        )
         server = Server(bench, folder)
     except JfmError as error:
         (folder / ERROR).write_text(str(error))
@@ -32,6 +34,6 @@ def main(folder: Path, seed: int, faults: list[str]) -> None:
 
 if __name__ == "__main__":
     try:
-        main(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
+        main(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3] == "True", sys.argv[4:])
     finally:
         shutil.rmtree(sys.argv[1], ignore_errors=True)

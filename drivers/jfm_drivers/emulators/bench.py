@@ -39,7 +39,7 @@ class Bench:
         """`models` are names and firmware versions, dealt out to the tendons in turn."""
         if rig.servos.driver != "dynamixel" or rig.servos.baud not in at.BAUDS:
             raise BadInput(
-                f"Only dynamixel servos are emulated, at one of {at.BAUDS} baud. Correct [servos], or use --sim."
+                f"Only dynamixel servos are emulated, at {at.BAUDS} baud. Correct [servos], or use --sim."
             )
         self.rig, self.plant = rig, plant or Plant(rig)
         self.sensing = sensing = Sensing(self.plant, seed=seed)

@@ -1,0 +1,1 @@
+"""From unboxed devices to a rig file."""

@@ -1,0 +1,94 @@
+"""Picks the ports that make up the glove, and brings them to a usable speed."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jfm_calibration.setup.operator import Operator
+from jfm_rt.commissioning import FoundGlove, GloveTool
+from jfm_rt.errors import DeviceError
+from jfm_rt.rig import GloveSettings, Rig
+
+PER_PHALANX = ("witmotion", "bno08x")
+
+
+def set_up_glove(found: list[FoundGlove], rig: Rig, tool: GloveTool, operator: Operator) -> GloveSettings:
+    gloves = _choose(found, rig)
+    one_baud = len({glove.baud for glove in gloves}) == 1
+    if slow := [g for g in gloves if g.adjustable or (g.driver == "witmotion" and not one_baud)]:
+        operator.confirm(
+            f"Set {len(slow)} WitMotion sensors to 200 Hz at 115200 baud? This is saved in them."
+        )
+        for glove in gloves:
+            if glove in slow or glove.baud != 115_200:
+                tool.speed_up(glove)
+        gloves = _found_again(gloves, tool)
+        if any(glove.adjustable for glove in gloves):
+            operator.do(
+                "restart-gloves", "The new rate needs a restart. Switch the sensors' power off and on"
+            )
+            gloves = _found_again(gloves, tool)
+    for glove in gloves:
+        operator.say(f"  {glove.port}: {glove.driver}, about {glove.rate_hz:.0f} Hz at {glove.baud} baud")
+    first = gloves[0]
+    if any(glove.baud != first.baud for glove in gloves):
+        raise DeviceError("The glove's ports talk at different bauds. Set them alike, then run `jfm setup`.")
+    options = rig.glove.options if rig.glove.driver == first.driver else {}
+    if first.driver == "line":
+        options = _line_options([value for glove in gloves for value in glove.values], rig, options, operator)
+    ports = [glove.port for glove in gloves]
+    return GloveSettings(driver=first.driver, ports=ports, baud=first.baud, options=options)
+
+
+def _choose(found: list[FoundGlove], rig: Rig) -> list[FoundGlove]:
+    """In the rig's order where it names the same ports."""
+    known = [Path(port).resolve() for port in rig.glove.ports]
+    found = sorted(
+        found, key=lambda g: known.index(at) if (at := Path(g.port).resolve()) in known else len(known)
+    )
+    for driver in dict.fromkeys([rig.glove.driver, *PER_PHALANX, "line"]):
+        gloves = [glove for glove in found if glove.driver == driver]
+        if gloves and (driver == "line" or len(gloves) == len(rig.phalanges)):
+            return gloves
+    heard = ", ".join(f"{glove.driver} on {glove.port}" for glove in found) or "none"
+    raise DeviceError(
+        f"The rig needs {len(rig.phalanges)} glove sensors of one kind, or a board that prints lines; found: "
+        f"{heard}. Check their cables and power, or name just the ports to use."
+    )
+
+
+def _found_again(gloves: list[FoundGlove], tool: GloveTool) -> list[FoundGlove]:
+    again = []
+    for glove in gloves:
+        if (found := tool.recognise(glove.port)) is None:
+            raise DeviceError(
+                f"The sensor on {glove.port} has stopped. Replug it, then run `jfm setup` again."
+            )
+        again.append(found)
+    return again
+
+
+def _line_options(
+    numbers: Sequence[float], rig: Rig, known: dict[str, Any], operator: Operator
+) -> dict[str, Any]:
+    if known.get("columns"):
+        return known
+    kinds = {
+        4 * len(rig.phalanges): "quaternions",
+        3 * len(rig.phalanges): "euler",
+        len(rig.joints): "angles",
+    }
+    if len(numbers) not in kinds:
+        counts = ", ".join(f"{count} for {kind}" for count, kind in kinds.items())
+        operator.say(f"  The glove prints {len(numbers)} numbers a line; this rig takes {counts}.")
+        answer = operator.ask("Which of them to use, counted from 1", "").replace(",", " ").split()
+        if len(answer) not in kinds or not all(word.isdecimal() for word in answer):
+            raise DeviceError(f"The glove prints {len(numbers)} numbers. Choose or print {counts}.")
+        known, numbers = known | {"columns": [int(word) for word in answer]}, numbers[: len(answer)]
+    options = known | {"values": kinds[len(numbers)]}
+    if options["values"] != "quaternions":
+        usual = "deg" if max(map(abs, numbers)) > math.tau else known.get("unit", "deg")
+        unit = operator.ask(f"The glove prints {options['values']}: in deg or rad", usual)
+        options["unit"] = "rad" if unit.strip().lower().startswith("r") else "deg"
+    return options

@@ -1,0 +1,89 @@
+"""Gloves outside a run: recognising one by what it sends, and speeding it up."""
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+
+from jfm_drivers.gloves import bno08x, line, opengloves, witmotion
+from jfm_drivers.gloves.stream import Parser
+from jfm_drivers.gloves.text import LineParser
+from jfm_drivers.wire import Connect, SerialWire, Wire
+from jfm_rt.clock import Clock
+from jfm_rt.commissioning import FoundGlove
+from jfm_rt.errors import BadInput
+
+BAUDS = (
+    115_200,
+    9600,
+    921_600,
+    460_800,
+    230_400,
+    57_600,
+    38_400,
+    19_200,
+    1_000_000,
+    2_000_000,
+    500_000,
+    4800,
+)
+LISTENING_S = 0.6
+PARSERS: dict[str, Callable[[], Parser]] = {
+    "witmotion": lambda: witmotion.WitParser(witmotion.Options()),
+    "bno08x": lambda: bno08x.RvcParser(bno08x.Options()),
+    "opengloves": lambda: LineParser(partial(opengloves.decode, opengloves.Options()), leap=math.inf),
+    "line": lambda: LineParser(line.Decoder(line.Options(unit="rad")), leap=math.inf),
+}
+
+# WitMotion's commands, as register and value.
+UNLOCK, SAVE = (0x69, 0xB588), (0x00, 0)
+USUAL_CONTENT, AT_200_HZ, AT_115200_BAUD = (0x02, 0x1E), (0x03, 0x0B), (0x04, 6)
+FAST_BAUD, FAST_ENOUGH_HZ = 115_200, 150
+
+
+class Workshop:
+    def __init__(self, clock: Clock, connect: Connect = SerialWire) -> None:
+        self._clock, self._connect = clock, connect
+
+    def streaming(self, ports: Sequence[str]) -> list[str]:
+        with ExitStack() as stack:
+            wires = [stack.enter_context(closing(self._connect(port, BAUDS[0]))) for port in ports]
+            deadline = self._clock.now() + line.BOOT_S
+            return [port for port, wire in zip(ports, wires) if wire.receive(deadline) or wire.drain()]
+
+    def recognise(self, port: str) -> FoundGlove | None:
+        for baud in BAUDS:
+            with suppress(BadInput), closing(self._connect(port, baud)) as wire:
+                if found := self._listen(wire, port, baud):
+                    return found
+        return None
+
+    def speed_up(self, glove: FoundGlove) -> None:
+        # The baud changes at once, so saving it takes a second connection.
+        for baud, commands in (
+            (glove.baud, (USUAL_CONTENT, AT_200_HZ, SAVE, AT_115200_BAUD)),
+            (FAST_BAUD, (AT_200_HZ, SAVE)),
+        ):
+            with closing(self._connect(glove.port, baud)) as wire:
+                for command in commands:
+                    for register, value in (UNLOCK, command):
+                        wire.send(struct.pack("<BBBH", 0xFF, 0xAA, register, value))
+                        self._clock.sleep_until(self._clock.now() + 0.05)
+
+    def _listen(self, wire: Wire, port: str, baud: int) -> FoundGlove | None:
+        """Text or silence is given the time that a board takes to boot; noise is not."""
+        give_up = self._clock.now() + line.BOOT_S
+        while (data := wire.receive(give_up)) and (began := self._clock.now()) < give_up:
+            while self._clock.now() < began + LISTENING_S and not wire.lost:
+                data += wire.receive(began + LISTENING_S)
+            for driver, make_parser in PARSERS.items():
+                parser = make_parser()
+                readings = [reading for byte in data if (reading := parser.feed(bytes([byte])))]
+                if len(readings) > 1:
+                    rate = len(readings) / LISTENING_S
+                    slow = driver == "witmotion" and rate < FAST_ENOUGH_HZ
+                    return FoundGlove(port, driver, baud, rate, readings[-1], slow)
+            if len(data) > 100 and sum(not 9 <= byte < 127 for byte in data) > len(data) / 4:
+                break
+        return None

@@ -1,0 +1,61 @@
+"""`jfm doctor`."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jfm_rt import cli
+
+if TYPE_CHECKING:
+    from jfm_rt.commissioning import Finding
+    from jfm_rt.station import Station
+
+MARKS = {"ok": ("ok  ", "green"), "note": ("note", "yellow"), "fail": ("FAIL", "red")}
+
+
+def command(
+    rig: cli.RigOption = None,
+    port: cli.PortOption = None,
+    mock: cli.MockOption = False,
+    sim: cli.SimOption = False,
+    hand: cli.HandOption = False,
+    seed: cli.SeedOption = 0,
+    reboot: Annotated[bool, typer.Option("--reboot", help="Restart servos that hold an error.")] = False,
+    as_json: cli.JsonOption = False,
+) -> None:
+    """Check ports, servos, glove, disk, calibration and model, with torque off."""
+    from jfm_rt.station import open_station
+
+    findings = []
+    with open_station(rig, port=port, mock=mock, sim=sim, hand=hand, seed=seed) as station:
+        for finding in _examine(station, wired=not sim, reboot=reboot):
+            findings.append(finding)
+            if not as_json:
+                mark, colour = MARKS[finding.verdict]
+                typer.echo(f"{typer.style(mark, fg=colour, bold=True)}  {finding.subject}: {finding.text}")
+    failures = [finding for finding in findings if finding.verdict == "fail"]
+    if as_json:
+        print(json.dumps({"healthy": not failures, "findings": [asdict(finding) for finding in findings]}))
+    else:
+        typer.echo(f"\n{len(failures)} to mend; then run this again." if failures else "\nNothing to mend.")
+    raise typer.Exit(max((finding.exit_status for finding in failures), default=0))
+
+
+def _examine(station: "Station", *, wired: bool, reboot: bool) -> Iterator["Finding"]:
+    from jfm_calibration import checkup
+    from jfm_drivers.dynamixel.workshop import Workshop
+
+    rig, workshop = station.rig, Workshop(station.clock)
+    # The glove is first because opening it waits for --mock's emulators to start.
+    yield from checkup.guarded("Glove", lambda: checkup.check_glove(station))
+    if wired and rig.servos.driver == workshop.driver:
+        yield from checkup.guarded("Servo bus", lambda: workshop.examine(rig, reboot=reboot))
+    else:
+        yield from checkup.guarded("Servo bus", lambda: checkup.check_servos(station))
+    yield from checkup.check_disk(station, Path.cwd())
+    yield from checkup.guarded("Calibration", lambda: checkup.check_calibration(station))
+    yield from checkup.guarded("Model", lambda: checkup.check_model(station))

@@ -22,6 +22,7 @@ HEAD_CHARS, HEAD_LINES = 1 << 20, 400  # the layout is judged on this much
 CHUNK_CHARS = 16 << 20
 SEPARATORS = ("\t", ";", ",", "|", " ")
 EMPTY = ("", "-", "na", "n/a", "#n/a", "nan", "-nan", "null", "none")
+SPREADSHEET_ERROR = r"^#([A-Z/0]+[!?]|N/A)$"
 NUMBER = re.compile(
     r"[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|(\d{4}-\d\d-\d\d[T ])?\d+:\d\d[\d:.,+Z-]*", re.I
 )
@@ -150,7 +151,8 @@ class Table:
                 line += len(cells)
                 texts = pl.exclude("line")
                 cells = cells.with_columns(texts.fill_null("").str.strip_chars())
-                cells = cells.filter(pl.any_horizontal(texts != "") & ~pl.col("0").str.starts_with("#"))
+                comment = pl.col("0").str.starts_with("#") & ~pl.col("0").str.contains(SPREADSHEET_ERROR)
+                cells = cells.filter(pl.any_horizontal(texts != "") & ~comment)
                 if len(long := cells.filter(pl.col(str(width)) != "")):
                     raise BadInput(
                         f"{self.path}, line {long['line'][0]} has more than the table's {width} cells. "
@@ -219,7 +221,7 @@ def read_table(path: Path) -> Table:
     )
     rows = splits[separator]
     found = [{i for i, cell in enumerate(row) if NUMBER.fullmatch(cell)} for row in rows]
-    data = [n for n, columns in enumerate(found) if columns and not rows[n][0].startswith("#")]
+    data = [n for n, columns in enumerate(found) if columns and not _is_comment(rows[n][0])]
     if not data:
         raise BadInput(f"{path} holds no rows of numbers. Check that it is the right file, saved as CSV.")
     body = data[len(data) // 2 :]
@@ -230,9 +232,10 @@ def read_table(path: Path) -> Table:
         return all(i in found[n] or cell.lower() in EMPTY for i, cell in enumerate(rows[n]) if i in numeric)
 
     start = next((n for n in data if is_data(n) and 2 * len(found[n]) > len(numeric)), data[0])
-    header = _header(rows[:start], len(numeric))
+    width = max(len(rows[n]) for n in body)
+    header = _header(rows[:start], len(numeric), width)
     if header is None:
-        names, below = [""] * max(len(rows[n]) for n in body), []
+        names, below = [""] * width, []
     else:
         start = next(n for n in data if n > header)
         names, below = [rows[header][0].lstrip("#% "), *rows[header][1:]], rows[header + 1 : start]
@@ -250,14 +253,22 @@ def read_table(path: Path) -> Table:
     )
 
 
-def _header(rows: list[list[str]], columns: int) -> int | None:
-    """Of the rows above the data, the last with the most names: titles and rows of units have fewer."""
+def _header(rows: list[list[str]], numeric: int, width: int) -> int | None:
+    """Of the rows above the data, the last that names the most columns: titles and units name fewer."""
     scores = [
-        (len({cell for cell in row if cell and not NUMBER.fullmatch(cell) and not _unit(cell)}), n)
+        (
+            len({c for c in row[:width] if c and not NUMBER.fullmatch(c) and not _unit(c)}),
+            not _is_comment(row[0]),
+            n,
+        )
         for n, row in enumerate(rows)
-        if len(row) > 1 and 2 * sum(map(bool, row)) >= min(columns, 4) and any(row[1:])
+        if any(row[1:]) and 2 * sum(map(bool, row)) >= min(numeric, 4)
     ]
-    return max(scores)[1] if scores else None
+    return max(scores)[2] if scores else None
+
+
+def _is_comment(cell: str) -> bool:
+    return cell.startswith("#") and not re.match(SPREADSHEET_ERROR, cell)
 
 
 def _unit(cell: str) -> str | None:

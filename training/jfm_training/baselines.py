@@ -78,7 +78,7 @@ class Arx:
             ]
             return np.concatenate([f for f, _ in pairs]), np.concatenate([dx for _, dx in pairs])
 
-        if not (shown := _tuning_windows(train, validation, task)) or not _fits(train, task):
+        if not (shown := _tuning_windows(train, validation, task)) or not task.fits(train):
             return None
         features, dx = regression(windows(train, replace(task, ahead=1)))
         gram, moments = features.T @ features, features.T @ dx
@@ -122,9 +122,5 @@ def _ridge_path(gram: Array, moments: Array) -> Iterator[Array]:
     return (vectors @ (projected / (values[:, None] + ridge)) / size for ridge in RIDGES)
 
 
-def _fits(trials: list[Trial], task: Task) -> bool:
-    return any(len(trial) > task.stride * task.ahead for trial in trials)
-
-
 def _tuning_windows(train: list[Trial], validation: list[Trial], task: Task) -> list[Windows]:
-    return list(windows(validation if _fits(validation, task) else train, task, limit=TUNING_WINDOWS))
+    return list(windows(validation if task.fits(validation) else train, task, limit=TUNING_WINDOWS))

@@ -69,7 +69,7 @@ def split(trials: list[Trial], shares: Sequence[float]) -> list[list[Span]]:
     for share in shares:
         wanted, taken, part = share * sum(lengths), 0, []
         for i in list(free):
-            if taken < wanted and taken + lengths[i] <= 1.3 * wanted:
+            if taken + lengths[i] <= wanted + min(lengths[i] / 2, 0.3 * wanted):
                 taken += lengths[i]
                 part.append(i)
                 free.remove(i)

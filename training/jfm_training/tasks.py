@@ -32,6 +32,9 @@ class Task:
     thinned: bool = False  # the history, too, has only every stride-th row
     ahead: int = 1  # how many rows to predict
 
+    def fits(self, trials: list[Trial]) -> bool:
+        return any(len(trial) > self.stride * self.ahead for trial in trials)
+
 
 def standard_tasks(step_s: float) -> list[Task]:
     return [

@@ -93,11 +93,7 @@ def build_model(
     channels = data.channels
     spans = split(data.trials, PAPER_SHARES if settings.method else DEFAULT_SHARES)
     training, validation = take(data.trials, spans[0]), take(data.trials, spans[1])
-    if sum(map(len, training)) < FEWEST_ROWS or not validation:
-        raise BadInput(
-            f"{data.rows} rows in {len(data.trials)} trials are too few to train and validate on. "
-            "Record a minute or more, in trials of a few seconds at least."
-        )
+    check_enough(data, training, validation)
     old = _parent(parent, channels, settings) if parent else None
     ancestors = parents(parent.read_bytes(), old.info) if parent and old else [None] * len(channels.fingers)
     key = fingerprint(data, settings, old and old.sha256)
@@ -138,6 +134,14 @@ def build_model(
         provenance=provenance,
     )
     return export(info, fitted)
+
+
+def check_enough(data: DataSet, training: list[Trial], validation: list[Trial]) -> None:
+    if sum(map(len, training)) < FEWEST_ROWS or not validation:
+        raise BadInput(
+            f"{data.rows} rows in {len(data.trials)} trials are too few to train and validate on. "
+            "Record a minute or more, in trials of a few seconds at least."
+        )
 
 
 def method_of(field: Field) -> Method | None:

@@ -60,6 +60,15 @@ class Outcome:
     result: Any = None  # the policy's
 
 
+def next_slot(slot: int, periods: float) -> int:
+    """The slot to take after `slot`, at this many periods. One less than half gone is still worth taking."""
+    return max(slot + 1, round(periods))
+
+
+def still_powered(tendons: Sequence[str]) -> str:
+    return f"Torque may still be on for {', '.join(tendons)}: cut the servos' power."
+
+
 def run_loop(
     station: Station, calibration: Calibration, policy: Policy, link: Link, *, duration: float | None = None
 ) -> Outcome:
@@ -94,18 +103,26 @@ class Loop:
                 self._run_probe(self._probe)
             self._drive(policy, duration, recorded=True)
             self._drive(Routine(self._park), None, recorded=False)
-        finally:
-            self._link.enter(Phase.SWITCHING)
-            unreleased = self._bus.release()
-            self._link.enter(Phase.UNPOWERED)
-        alarm = self._alarm
+        except BaseException:
+            if unreleased := self._release():
+                self._emit("notice", still_powered(unreleased))
+            raise
+        unreleased, alarm = self._release(), self._alarm
         if alarm is not None:
-            alarm = self._bus.diagnose() if alarm.fault is Fault.BUS_SILENT else alarm
+            if alarm.fault is Fault.BUS_SILENT:
+                alarm = self._bus.diagnose()
+                unreleased = unreleased and self._release()  # the bus may be back by now
             self._reason = alarm.fault.name.lower()
             self._emit("fault", str(alarm), fault=self._reason)
         return Outcome(
             self._reason, self._ticks, self._overruns, self._lost, alarm, unreleased, policy.result()
         )
+
+    def _release(self) -> Sequence[str]:
+        self._link.enter(Phase.SWITCHING)
+        unreleased = self._bus.release()
+        self._link.enter(Phase.UNPOWERED)
+        return unreleased
 
     def _first_sample(self) -> ServoSample:
         for _ in range(FIRST_READ_TRIES):
@@ -152,7 +169,7 @@ class Loop:
         state, clock, period, mode = self._state, self._clock, 1 / self._rig.rate_hz, self._mode
         policy.start(state)
         self._link.enter(Phase.TICKING)
-        slots = math.inf if duration is None else round(duration / period)
+        slots = math.inf if duration is None else max(1, round(duration / period))
         origin, slot, skipped = clock.now(), 0, 0
         state.time = origin - period
         while self._mode is mode:
@@ -175,9 +192,8 @@ class Loop:
                 self._lost += not state.fresh
             if cause := self._link.poll(policy):
                 self._halt(cause)
-            # A slot that is less than half gone is still worth taking late.
-            skipped = max(0, round((clock.now() - origin) / period) - slot - 1)
-            slot += 1 + skipped
+            following = next_slot(slot, (clock.now() - origin) / period)
+            slot, skipped = following, following - slot - 1
 
     def _tick(self, policy: Policy, *, overran: bool) -> float | None:
         """Return the time spent computing the goal in [s], or None after a fault or the policy's end."""

@@ -51,17 +51,19 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Follow a target, or hold the pose. Space, Esc or Ctrl-C stops at once."""
-    from jfm_rt.equipment import Equipment
-    from jfm_rt.session import run_session
     from jfm_rt.station import open_station
-    from jfm_rt.targets.choice import HOLD, STREAM, open_target
-    from jfm_rt.targets.leader import Leader
-    from jfm_rt.targets.stream import LineFeed
-    from jfm_rt.view import View
 
     if duration is not None and not 0 < duration < math.inf:
         raise BadInput(f"--duration is {duration:g}. Give a number of seconds above zero.")
     with open_station(rig, port=port, mock=mock, sim=sim, hand=hand, seed=seed, rate_hz=rate) as station:
+        # Imported only now, while a mock's emulators start.
+        from jfm_rt.equipment import Equipment
+        from jfm_rt.session import run_session
+        from jfm_rt.targets.choice import HOLD, STREAM, open_target
+        from jfm_rt.targets.leader import Leader
+        from jfm_rt.targets.stream import LineFeed
+        from jfm_rt.view import View
+
         equipment = Equipment.load(station, model)
         name = target or ("wave" if station.simulated else HOLD)
         with open_target(name, station, equipment.calibration, equipment.field, seed=seed) as source:

@@ -1,6 +1,7 @@
 """The one way to run a policy on a station: supervised, recorded, shown, and released after every exit."""
 
 import math
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -209,7 +210,7 @@ def run_session(
     session = Session(job, recorder=recorder, keyboard=keyboard, feed=feed, own_process=True)
     for notice in notices:
         session.announce("notice", notice)
-    if title:
+    if title and sys.stderr:  # if it was closed at launch, its descriptor is now some other file's
         panel = Panel(
             title,
             station.rig,

@@ -10,6 +10,7 @@ import numpy as np
 
 from jfm_rt.arrays import Array
 from jfm_rt.errors import DeviceError
+from jfm_rt.loop import still_powered
 from jfm_rt.safety import Alarm
 
 SETTLING_S = 1.5  # left out of `aligned_rms`
@@ -110,7 +111,7 @@ class Summary:
     def fault(self) -> str | None:
         lines = [str(self.alarm)] if self.alarm else []
         if self.unreleased:
-            lines.append(f"Torque may still be on for {', '.join(self.unreleased)}: cut the servos' power.")
+            lines.append(still_powered(self.unreleased))
         return "\n".join(lines) or None
 
     def raise_for_fault(self) -> None:

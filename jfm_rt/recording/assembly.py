@@ -1,6 +1,9 @@
 """Builds the HDF5 file from its journal, a block at a time, at the end of a run or after a crash."""
 
 import fcntl
+import os
+import re
+import struct
 from collections.abc import Iterator
 from contextlib import ExitStack
 from io import BytesIO
@@ -22,15 +25,6 @@ BLOCK_ROWS = 4096
 RESUME_GAP_S = 1.0
 
 
-def lock(journal: BinaryIO) -> bool:
-    """Take the journal for this process alone, unless a living one has it."""
-    try:
-        fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
 def _attribute(path: Path, name: str) -> Any:
     try:
         with opened(path) as file:
@@ -47,15 +41,12 @@ class Assembly:
         self._events: list[Event] = []
         self._first = np.empty((0, 0))
         self.rows = 0
-        try:
-            for item in self._reader:
-                if isinstance(item, Event):
-                    self._events.append(item)
-                else:
-                    self._first = self._first if self.rows else item[:1]
-                    self.rows += len(item)
-        except ValueError as error:
-            raise BadInput(f"{journal_path(path)} is damaged ({error}). Move it away.") from error
+        for item in self._reader:
+            if isinstance(item, Event):
+                self._events.append(item)
+            else:
+                self._first = self._first if self.rows else item[:1]
+                self.rows += len(item)
         header = self._reader.header
         self.pending = header is not None and self.rows > 0 and _attribute(path, "journal") != header.id
 
@@ -67,7 +58,7 @@ class Assembly:
             if path.exists() and not (placeholder or header.overwrite or header.append):
                 raise BadInput(f"{journal} holds rows for {path}, where there is another file. Rename that.")
             for leftover in path.parent.iterdir():
-                if leftover.name.startswith(f".{path.name}.") and leftover.suffix == ".tmp":
+                if re.fullmatch(rf"\.{re.escape(path.name)}\.\d+\.tmp", leftover.name):  # of a killed build
                     leftover.unlink()
             # Through a Python file, so that a full disk is a plain OSError.
             with replacing(path) as scratch, scratch.open("w+b") as file:
@@ -145,20 +136,34 @@ def mend(path: Path) -> BytesIO | None:
     Where that cannot be done in place (it is still being recorded, or the disk is full or read-only),
     returns the content that the file would have.
     """
-    try:
-        journal = journal_path(path).open("rb")
-    except (FileNotFoundError, NotADirectoryError):
+    journal = journal_path(path)
+    if not os.path.isfile(journal):
         return None
-    except OSError as error:
-        raise BadInput(f"Cannot read {journal_path(path)}: {error.strerror}. Check that file.") from error
-    with journal:
-        ours = lock(journal)
-        assembly = Assembly(path, journal)
-        if ours:
-            try:
-                assembly.settle()
-                return None
-            except (BadInput, OSError) as error:
-                if not isinstance(error.__cause__ or error, OSError):
-                    raise
-        return assembly.in_memory() if assembly.pending else None
+    writable = os.access(journal, os.W_OK)
+    try:
+        with journal.open("r+b" if writable else "rb") as file:  # NFS locks only what is open for writing
+            ours = writable and _lock(file)
+            assembly = Assembly(path, file)
+            if ours:
+                try:
+                    assembly.settle()
+                    return None
+                except (BadInput, OSError) as error:
+                    if not isinstance(error.__cause__ or error, OSError):
+                        raise
+            return assembly.in_memory() if assembly.pending else None
+    except FileNotFoundError:  # its recorder has just finished
+        return None
+    except BadInput:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, struct.error) as error:
+        raise BadInput(f"Cannot read {journal} ({error}). Check that file, or move it away.") from error
+
+
+def _lock(journal: BinaryIO) -> bool:
+    """Take the journal for this process alone, unless a living one has it or has just removed it."""
+    try:
+        fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return os.fstat(journal.fileno()).st_nlink > 0

@@ -12,10 +12,11 @@ import numpy as np
 from jfm_rt.arrays import Array
 from jfm_rt.errors import BadInput
 from jfm_rt.files import Schema, parse
-from jfm_rt.recording.schema import FORMAT_VERSION, Event, RecordingInfo
+from jfm_rt.recording.schema import FORMAT_VERSION, Event, RecordingInfo, TrialInfo
 
 MAGIC = b"jfm-rt journal\n"
-FRAME = struct.Struct("<IIc")  # CRC-32 of all that follows it, payload length, kind
+# CRC-32 of the rest; the payload's length, twice, so that a damaged one is not taken for a cut; its kind.
+FRAME = struct.Struct("<IIIc")
 WIDTH = struct.Struct("<I")
 MAX_PAYLOAD = 1 << 28
 HEADER, ROWS, EVENT = b"H", b"R", b"E"
@@ -35,7 +36,7 @@ def journal_path(recording: Path) -> Path:
 
 
 def _frame(kind: bytes, payload: bytes) -> bytes:
-    checked = FRAME.pack(0, len(payload), kind)[4:] + payload
+    checked = FRAME.pack(0, len(payload), len(payload), kind)[4:] + payload
     return zlib.crc32(checked).to_bytes(4, "little") + checked
 
 
@@ -45,6 +46,9 @@ def encode_header(header: Header) -> bytes:
 
 def encode(rows: Array, events: list[Event]) -> bytes:
     """Events go first, so that no row outlasts a crash without the event that opened its trial."""
+    for event in events:
+        if event.kind == "trial":
+            TrialInfo(**event.data)  # a wrong one must fail now, not keep the file from being built
     frames = [_frame(EVENT, event.to_json().encode()) for event in events]
     if len(rows):
         frames.append(_frame(ROWS, WIDTH.pack(rows.shape[1]) + rows.astype("<f8").tobytes()))
@@ -65,6 +69,8 @@ class JournalReader:
             self.header = parse(
                 Header, json.loads(first[1]), source=path, version=FORMAT_VERSION, remedy="Move it away."
             )
+        elif self.damaged:
+            raise BadInput(f"{path} is damaged at its start, and no row can be read. Move it away.")
         self._start = file.tell()
 
     def __iter__(self) -> Iterator[Array | Event]:
@@ -83,8 +89,8 @@ class JournalReader:
         head = self._file.read(FRAME.size)
         if len(head) < FRAME.size:
             return None
-        checksum, length, kind = FRAME.unpack(head)
-        if length <= MAX_PAYLOAD:
+        checksum, length, again, kind = FRAME.unpack(head)
+        if length == again <= MAX_PAYLOAD:
             payload = self._file.read(length)
             if len(payload) < length:
                 return None

@@ -1,5 +1,6 @@
 """Writes a run's rows to the journal from threads of its own, so that no caller waits on the disk."""
 
+import fcntl
 import os
 import shutil
 import threading
@@ -7,6 +8,7 @@ import time
 import uuid
 from collections import deque
 from datetime import datetime
+from io import FileIO
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from jfm_rt.arrays import Array
 from jfm_rt.calibration import Calibration
 from jfm_rt.errors import BadInput
 from jfm_rt.files import check_output, replacing
-from jfm_rt.recording.assembly import Assembly, lock, mend
+from jfm_rt.recording.assembly import Assembly, mend
 from jfm_rt.recording.hdf5 import UNFINISHED, opened, survey
 from jfm_rt.recording.journal import Header, encode, encode_header, journal_path
 from jfm_rt.recording.rows import RowLayout
@@ -54,6 +56,8 @@ class Recorder:
         self.rows = 0  # that the journal has taken
         self.failure: str | None = None
         check_output(path, overwrite=True)
+        if path.exists() and not path.is_file():
+            raise BadInput(f"{path} is a device or a pipe, and a recording is a file. Give a file name.")
         mend(path)
         if journal_path(path).exists():
             raise BadInput(
@@ -84,11 +88,10 @@ class Recorder:
     def open(self) -> None:
         journal = journal_path(self.path)
         try:
-            self._file = journal.open("xb", buffering=0)
+            self._file = _claim(journal)
         except OSError as error:
             raise BadInput(f"Cannot write {journal}: {error.strerror}. Choose another name.") from error
         try:
-            lock(self._file)
             self._append(encode_header(self._header))
             self._check_room()
             if not self.path.exists():
@@ -176,6 +179,16 @@ class Recorder:
         needed = self._earlier_bytes + self._file.tell() + SPARE_BYTES
         if shutil.disk_usage(self.path.parent).free < needed:
             raise OSError("the disk is nearly full")
+
+
+def _claim(journal: Path) -> FileIO:
+    """A new journal, locked for as long as this process lives."""
+    while True:
+        file = journal.open("xb", buffering=0)
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if os.fstat(file.fileno()).st_nlink:  # else a reader took it for an empty leftover just now
+            return file
+        file.close()
 
 
 def _check_continues(path: Path, rig: Rig, calibration: Calibration) -> None:

@@ -3,11 +3,13 @@
 import os
 import select
 import signal
+import sys
 import time
 from array import array
 from collections.abc import Callable
 from contextlib import suppress
 
+from jfm_rt.errors import BadInput, DeviceError, JfmError
 from jfm_rt.loop import Phase
 from jfm_rt.policy import Policy
 from jfm_rt.recording.schema import Event
@@ -57,7 +59,10 @@ class ChildLink:
                     return
                 time.sleep(NAP_S)
             become_punctual(pin=True)
-            self._channel.send(job.run(self))
+            outcome = job.run(self)
+            if isinstance(outcome, JfmError):  # a driver's own subclass might not unpickle
+                outcome = (DeviceError if isinstance(outcome, DeviceError) else BadInput)(str(outcome))
+            self._channel.send(outcome)
             if self._last_rites and isinstance(self._cause, Alarm):
                 self._end_supervisor(self._last_rites, self._cause)
             while self._channel.backlog and not self._orphaned():
@@ -110,4 +115,5 @@ class ChildLink:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(1)  # a blocked terminal must not keep this process
         last_rites()
-        os.write(2, f"\n{alarm}\n".encode())
+        if sys.stderr:
+            os.write(2, f"\n{alarm}\n".encode())

@@ -2,9 +2,9 @@
 
 import mmap
 import os
-import time
 from contextlib import suppress
 from pathlib import Path
+from time import monotonic
 
 HANG_S = 0.55  # leaves time to reopen the bus and release within 1 s
 STARVED_S = 5.0  # how long a process that is only waiting for a processor may stay silent
@@ -36,13 +36,13 @@ class Watch:
 
     def __init__(self, pid: int) -> None:
         self._pid = pid
-        self._beat, self._asked = -1, time.monotonic()
+        self._beat, self._asked = -1, monotonic()
         self._silence = self._next_look = 0.0
         self._used: float | None = None
 
     def hung(self, beat: int, *, patience: float) -> bool:
         """Whether `beat` has stood for `patience` seconds, or for `HANG_S` in a process that is stopped."""
-        now = time.monotonic()
+        now = monotonic()
         step, self._asked = now - self._asked, now
         if beat != self._beat:
             self._beat, self._silence, self._next_look, self._used = beat, 0.0, HANG_S / 2, None

@@ -77,6 +77,8 @@ class Panel(Observer):
         self._emitted: dict[str, str] = {}
         self._row: dict[str, Array] = {}
         self._console = _Console(file=_Unbuffered(), markup=False, highlight=False, emoji=False)  # type: ignore[arg-type]
+        # Where the keyboard is not ours, someone may be typing lines that a redraw would wipe.
+        self._interactive = self._console.is_interactive and (keyboard is not None or not os.isatty(0))
         self._live: Live | None = None
         self._drawn = time.monotonic()
 
@@ -87,7 +89,7 @@ class Panel(Observer):
             elif event.kind == "status":
                 self._emitted |= {name: str(value) for name, value in event.data.items()}
         self._row = {name: values[-1] for name, values in rows.items()} or self._row
-        interactive = self._console.is_interactive
+        interactive = self._interactive
         if not self._row or time.monotonic() - self._drawn < (REDRAW_S if interactive else PLAIN_LINE_S):
             return
         self._drawn = time.monotonic()
@@ -159,7 +161,7 @@ class Panel(Observer):
             for line in (self._emitted | dict(self._status()), figures)
             if line
         ]
-        return Text("\n" if self._console.is_interactive else "   ").join(lines)
+        return Text("\n" if self._interactive else "   ").join(lines)
 
     def _help(self) -> Text:
         keyboard = self._keyboard

@@ -160,11 +160,13 @@ class _MemoryGauge(Observer):
             reading["peak"] = max(reading["peak"], megabytes)
 
 
-def endure(equipment: Equipment, folder: Path, *, seconds: float, seed: int) -> dict[str, Any]:
+def endure(
+    equipment: Equipment, folder: Path, *, seconds: float, seed: int, title: str | None = None
+) -> dict[str, Any]:
     """One long recorded run: its figures, its rows against its ticks, and its memory."""
     path, witness = folder / "long.h5", Witness(equipment, seed=seed)
     gauge = _MemoryGauge(witness, WARM_UP * seconds * equipment.station.rig.rate_hz)
-    summary = _record(equipment, witness, path, seconds, title="Soaking", observers=[gauge])
+    summary = _record(equipment, witness, path, seconds, title=title, observers=[gauge])
     rows = len(read_recording(path).datasets["timestamp"]) if summary.recording else 0
     failures = [] if summary.completed else [summary.fault or f"it was stopped ({summary.stop_reason})"]
     if rows != witness.ticks:

@@ -50,7 +50,9 @@ def command(
         if minutes:
             with open_station(rig, hand=hand, seed=seed, rate_hz=None, faults=["lossy"]) as station:
                 equipment = Equipment.load(station, None)
-                reports["long_run"] = endure(equipment, Path(folder), seconds=60 * minutes, seed=seed)
+                reports["long_run"] = endure(
+                    equipment, Path(folder), seconds=60 * minutes, seed=seed, title="Soaking"
+                )
     if as_json:
         print(json.dumps(reports))
     else:

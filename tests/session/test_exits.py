@@ -1,0 +1,290 @@
+"""Every exit releases: real processes and signals, through the real drivers to the emulators.
+
+https://github.com/huggingface/lerobot/issues/2621, https://github.com/ROBOTIS-GIT/DynamixelSDK/issues/247
+"""
+
+import ctypes
+import os
+import signal
+import termios
+import time
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jfm_rt
+from jfm_drivers.emulators.folder import inject
+from jfm_drivers.mock import open_station
+from jfm_rt import api
+from jfm_rt.equipment import Equipment
+from jfm_rt.recording.format import read_recording
+from jfm_rt.session import run_session
+from jfm_tools.soak import kill_recordings
+from support.sessions import Rocking
+from support.victim import Victim, alive, wait_until
+
+RELEASE_S = 1.0
+
+
+@pytest.fixture(scope="module")
+def station():
+    with open_station(None, hand=False, seed=0, rate_hz=None) as station:
+        station.open_servos().close()
+        yield station
+
+
+@pytest.fixture
+def launch(station):
+    victims = []
+
+    def launch(main, station=station):
+        victims.append(Victim(station, main))
+        return victims[-1]
+
+    yield launch
+    for victim in victims:
+        victim.close()
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a.h5"
+
+
+@pytest.fixture
+def command(station, launch, path):
+    """Starts a recorded run as a command would. It prints its reason for stopping."""
+
+    def command(policy=None, station=station, **options):
+        def main():
+            equipment = Equipment(station, station.calibration(), None, None)
+            recorder = equipment.recorder(path, source="test", overwrite=False)
+            summary = run_session(
+                station,
+                equipment.calibration,
+                policy or Rocking(),
+                title="Test",
+                recorder=recorder,
+                **options,
+            )
+            print(f"reason={summary.stop_reason} ticks={summary.tally.ticks} result={summary.result}")
+            summary.raise_for_fault()
+
+        return launch(main, station)
+
+    return command
+
+
+def keys(text):
+    return lambda victim: victim.type(text)
+
+
+def send(process, number):
+    return lambda victim: getattr(victim, process).send_signal(number)
+
+
+def interrupt_twice(victim):
+    victim.type("\x03")
+    time.sleep(0.01)
+    victim.type("\x03")
+
+
+EXITS = {
+    "Space": (keys(" "), 0, "reason=key"),
+    "Esc within a note": (keys("nabc \x1b"), 0, "reason=key"),
+    "Ctrl-C twice": (interrupt_twice, 0, "reason=interrupted"),
+    "Ctrl-Z": (keys("\x1a"), 0, "reason=suspended"),
+    "SIGTERM": (send("supervisor", signal.SIGTERM), 0, "reason=terminated"),
+    "SIGTERM of the loop": (send("loop", signal.SIGTERM), 0, "reason=terminated"),
+    "SIGHUP": (send("supervisor", signal.SIGHUP), 0, "reason=hangup"),
+    "terminal closed": (Victim.hang_up, None, ""),
+    "loop killed": (send("loop", signal.SIGKILL), 3, "Control loop: it was killed"),
+    "loop stopped": (send("loop", signal.SIGSTOP), 3, "Control loop: it was suspended"),
+    "job killed": (lambda v: os.killpg(v.supervisor.pid, signal.SIGKILL), -signal.SIGKILL, "it was killed"),
+    "supervisor stopped": (send("supervisor", signal.SIGSTOP), 3, "Supervising process: it was suspended"),
+}
+
+
+@pytest.mark.parametrize(("act", "status", "said"), EXITS.values(), ids=EXITS)
+def test_exit(command, path, act, status, said):
+    victim = command(keys={"n": "note"})
+    victim.await_torque()
+    victim.await_screen("STOP")
+    began = time.monotonic()
+    act(victim)
+    assert victim.seconds_to_release(began) < RELEASE_S
+    victim.await_end()
+    assert status in (None, victim.status)
+    assert said in victim.screen
+    times = read_recording(path).datasets["timestamp"]
+    assert times[-1] > began - 0.5
+    assert "reason" not in victim.screen or f"ticks={len(times)} " in victim.screen
+
+
+def test_a_loop_that_spins_is_ended(command):
+    def spin(_, state):
+        while state.elapsed > 0.1:
+            pass
+
+    victim = command(Rocking(spin))
+    victim.await_torque()
+    assert victim.seconds_to_release(time.monotonic() + 0.1) < RELEASE_S
+    victim.await_end()
+    assert (victim.status, "it hung" in victim.screen) == (3, True)
+
+
+def hold_the_interpreter(seconds):
+    ctypes.PyDLL(None).usleep(round(1e6 * seconds))
+
+
+def test_a_supervisor_that_hangs_is_ended(command, path):
+    def feed(elapsed, _):
+        while elapsed > 0.1:
+            hold_the_interpreter(0.9)
+        return []
+
+    victim = command(feed=feed)
+    victim.await_torque()
+    assert victim.seconds_to_release(time.monotonic() + 0.1) < RELEASE_S
+    victim.await_end()
+    assert victim.status == -signal.SIGKILL
+    assert len(read_recording(path).datasets["timestamp"])
+
+
+@pytest.mark.parametrize("phase", ["open_glove", "engage", "release"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_signal_to_the_loop_in_any_phase(command, station, phase, number):
+    def then_signal(step):
+        def signalling():
+            done = None if phase == "release" else step()
+            if os.getpid() != os.getsid(0):  # not the supervisor, coming to the rescue
+                os.kill(os.getpid(), number)
+            return step() if phase == "release" else done
+
+        return signalling
+
+    def open_servos():
+        bus = station.open_servos()
+        setattr(bus, phase, then_signal(getattr(bus, phase)))
+        return bus
+
+    changes = {"open_glove": then_signal(station.open_glove)} if phase == "open_glove" else {}
+    victim = command(station=replace(station, **changes or {"open_servos": open_servos}), duration=0.03)
+    victim.await_screen("reason=")
+    victim.await_end()
+    assert victim.status == (3 if number == signal.SIGKILL else 0)
+
+
+def test_an_interrupt_while_no_reply_gets_through(command):
+    with open_station(None, hand=False, seed=0, rate_hz=None) as station:
+        station.open_servos().close()
+        victim = command(station=station)
+        victim.await_torque()
+        victim.await_screen("STOP")
+        inject(Path(station.rig.servos.port).parent, "corrupt")
+        time.sleep(0.03)
+        victim.type("\x03")
+        victim.await_end()
+    assert (victim.status, "Torque may still be on" in victim.screen) == (3, True)
+
+
+def test_a_blocked_terminal_holds_up_neither_the_loop_nor_its_exit(command, path):
+    victim = command()
+    victim.await_torque()
+    victim.await_screen("STOP")
+    termios.tcflow(victim.slave, termios.TCOOFF)
+    time.sleep(0.9)
+    assert all(victim.torque)
+    began = time.monotonic()
+    victim.supervisor.terminate()
+    assert victim.seconds_to_release(began) < RELEASE_S
+    wait_until(lambda: not path.with_suffix(".h5.journal").exists(), "the recording")
+    termios.tcflow(victim.slave, termios.TCOON)
+    victim.await_end()
+    assert read_recording(path).datasets["timestamp"][-1] > began - 0.1
+
+
+def test_keys_and_notes_reach_the_policy_and_a_brief_pause_is_no_fault(command):
+    victim = command(keys={"p": "pause", "n": "note"})
+    victim.await_torque()
+    victim.await_screen("pause")
+    for process in (victim.loop, victim.supervisor):
+        process.suspend()
+        time.sleep(0.1)
+        process.resume()
+    victim.type("P\x1b[Axn[b]q éx\x7f")
+    victim.await_screen("[b]q é")
+    victim.type("\rq")
+    victim.await_end()
+    assert "reason=quit" in victim.screen
+    assert "[Key(key='p'), Key(key='n'), Note(text='[b]q é')]" in victim.screen
+
+
+def test_a_step_of_the_wall_clock_changes_nothing(command, path):
+    """https://github.com/strands-labs/robots/pull/2413"""
+
+    def step(_, state):
+        offset = 30 if state.elapsed < 0.15 else -2
+        time.time = lambda: time.clock_gettime(time.CLOCK_REALTIME) + offset
+
+    victim = command(Rocking(step), duration=0.3)
+    victim.await_loop()
+    victim.await_end()
+    data = read_recording(path).datasets
+    slots = 100 * np.diff(data["timestamp"] - data["timing/lateness"])
+    assert slots == pytest.approx(slots.round(), abs=1e-4)
+    assert 20 < slots.sum() < 30
+
+
+@pytest.fixture
+def program(station, launch, monkeypatch):
+    """Starts a researcher's program."""
+    monkeypatch.setattr(api, "open_station", lambda *_, **__: nullcontext(station))
+
+    def program(body):
+        def main():
+            with jfm_rt.open_rig() as rig:
+                print("running")
+                body(rig)
+
+        victim = launch(main)
+        victim.await_torque()
+        victim.await_screen("running")
+        return victim
+
+    return program
+
+
+def test_a_program_may_hold_the_interpreter(program):
+    def body(rig):
+        hold_the_interpreter(0.9)
+        rig.set_target([0.05, 0.05, 0.05])
+        rig.sleep(0.1)
+        assert rig.state().elapsed > 0.9
+
+    victim = program(body)
+    victim.await_end()
+    assert victim.status == 0
+
+
+def test_a_suspended_program_loses_its_torque_but_not_its_life(program):
+    victim = program(lambda rig: rig.sleep(60))
+    began = time.monotonic()
+    victim.supervisor.suspend()
+    assert victim.seconds_to_release(began) < RELEASE_S
+    wait_until(lambda: not alive(victim.loop), "the loop's end")
+    assert victim.supervisor.status() == "stopped"
+    victim.supervisor.resume()
+    victim.await_end()
+    assert victim.status == 3
+
+
+def test_recordings_survive_the_killing_of_both_processes(station, tmp_path):
+    report = kill_recordings(
+        Equipment.load(station, None), tmp_path, count=3, seed=2, progress=lambda _: None
+    )
+    assert not report.failures
+    assert report.before_first_tick < report.kills == 3

@@ -1,0 +1,85 @@
+"""How punctual the loop is on the mock, with the controller and the recording on."""
+
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from jfm_drivers.mock import open_station
+from jfm_rt.clock import RealClock
+from jfm_rt.equipment import Equipment
+from jfm_rt.loop import next_slot
+from jfm_rt.supervision.realtime import become_punctual
+from jfm_tools.bench.row import Row
+from jfm_tools.soak import endure
+
+
+def measure(*, quick: bool) -> list[Row]:
+    seconds = 4.0 if quick else 60.0
+    rows = []
+    for name, hand, rate_hz in (("finger", False, 1000.0), ("hand", True, 200.0)):
+        # The peers run before and after, so that a drift in the computer's load falls on both sides.
+        before = _peers(rate_hz, seconds / 4)
+        ours = _ours(hand, rate_hz, seconds)
+        after = _peers(rate_hz, seconds / 4)
+        if not hand:
+            late, peer = ours["lateness_us"]["p99"], 1e6 * float(np.percentile(before[0] + after[0], 99))
+            met = late <= 0.5 * peer and not ours["failures"]
+            rows.append(
+                Row(
+                    "Lateness p99 at 1 kHz, recording on", "µs", late, "time.sleep loop", peer, "≤ 0.5 ×", met
+                )
+            )
+        overruns = 100 * ours["overruns"] / max(1, ours["ticks"] + ours["overruns"])
+        empty = 100 * (before[1] + after[1]) / 2
+        counts = f"{ours['rows']} rows of {ours['ticks']} ticks, {ours['lost_replies']} replies lost"
+        rows.append(
+            Row(
+                f"Overruns in {seconds:.0f} s, mock {name} at {rate_hz:.0f} Hz",
+                "%",
+                overruns,
+                "empty loop",
+                empty,
+                "≤ +0.5 points, no row lost",
+                overruns <= empty + 0.5 and not ours["failures"],
+                "; ".join([counts, *ours["failures"]]),
+            )
+        )
+    return rows
+
+
+def _ours(hand: bool, rate_hz: float, seconds: float) -> dict[str, Any]:
+    with open_station(None, hand=hand, seed=0, rate_hz=rate_hz) as station, TemporaryDirectory() as folder:
+        return endure(Equipment.load(station, None), Path(folder), seconds=seconds, seed=0)
+
+
+def _peers(rate_hz: float, seconds: float) -> tuple[list[float], float]:
+    """In a process of their own, since the second changes its priority."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        lateness = pool.submit(_sleep_loop, rate_hz, seconds).result() if rate_hz == 1000 else []
+        return lateness, pool.submit(_empty_loop, rate_hz, seconds).result()
+
+
+def _sleep_loop(rate_hz: float, seconds: float) -> list[float]:
+    """Sleeps for what is left of each period. It does no work, and its drift is not held against it."""
+    lateness = []
+    for _ in range(round(seconds * rate_hz)):
+        due = time.perf_counter() + 1 / rate_hz
+        time.sleep(max(0.0, due - time.perf_counter()))
+        lateness.append(time.perf_counter() - due)
+    return lateness
+
+
+def _empty_loop(rate_hz: float, seconds: float) -> float:
+    """The share of its deadlines that a loop with our priority and our waiting, but no work, skips."""
+    become_punctual(pin=True)
+    clock, period = RealClock(), 1 / rate_hz
+    origin, slot, ticks = clock.now(), 0, 0
+    while slot < seconds * rate_hz:
+        clock.sleep_until(origin + slot * period)
+        slot, ticks = next_slot(slot, (clock.now() - origin) / period), ticks + 1
+    return 1 - ticks / slot

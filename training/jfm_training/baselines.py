@@ -35,11 +35,11 @@ class ConstantJacobian:
     @classmethod
     def fit(cls, train: list[Trial], validation: list[Trial], task: Task) -> "ConstantJacobian | None":
         """None where no training trial is long enough for `task`."""
-        pairs = [(_travel(w.q, w.x), w.truth - w.x[:, -1:]) for w in windows(train, task)]
+        pairs = [(_travel(w.q, w.x), w.truth - w.x[:, -1:]) for w in windows(train, task, history=1)]
         if not pairs:
             return None
         dq, dx = (np.concatenate(part).reshape(-1, part[0].shape[-1]) for part in zip(*pairs))
-        shown = _tuning_windows(train, validation, task)
+        shown = _tuning_windows(train, validation, task, 1)
         models = (cls(weights.T) for weights in _ridge_path(dq.T @ dq, dq.T @ dx))
         return min(models, key=lambda model: rmse(errors(model, shown)))
 
@@ -78,9 +78,9 @@ class Arx:
             ]
             return np.concatenate([f for f, _ in pairs]), np.concatenate([dx for _, dx in pairs])
 
-        if not (shown := _tuning_windows(train, validation, task)) or not task.fits(train):
+        if not (shown := _tuning_windows(train, validation, task, ORDERS[-1] + 1)) or not task.fits(train):
             return None
-        features, dx = regression(windows(train, replace(task, ahead=1)))
+        features, dx = regression(windows(train, replace(task, ahead=1), history=ORDERS[-1] + 1))
         gram, moments = features.T @ features, features.T @ dx
         widths = [len(gram) - (orders[-1] - order) * per_row for order in orders]
         models = [
@@ -122,5 +122,7 @@ def _ridge_path(gram: Array, moments: Array) -> Iterator[Array]:
     return (vectors @ (projected / (values[:, None] + ridge)) / size for ridge in RIDGES)
 
 
-def _tuning_windows(train: list[Trial], validation: list[Trial], task: Task) -> list[Windows]:
-    return list(windows(validation if task.fits(validation) else train, task, limit=TUNING_WINDOWS))
+def _tuning_windows(train: list[Trial], validation: list[Trial], task: Task, history: int) -> list[Windows]:
+    return list(
+        windows(validation if task.fits(validation) else train, task, limit=TUNING_WINDOWS, history=history)
+    )

@@ -55,8 +55,13 @@ class Windows:
     truth: Array  # (B, ahead, d)
 
 
-def windows(trials: list[Trial], task: Task, *, limit: int = MAX_WINDOWS) -> Iterator[Windows]:
-    """Every place where `task` fits inside a trial, in order, or an even spread of `limit` of them."""
+def windows(
+    trials: list[Trial], task: Task, *, limit: int = MAX_WINDOWS, history: int | None = None
+) -> Iterator[Windows]:
+    """Every place where `task` fits inside a trial, in order, or an even spread of `limit` of them.
+
+    `history` shortens the known rows, for a predictor that looks no further back.
+    """
     reach, spacing = task.stride * task.ahead, task.stride if task.thinned else 1
     limit = min(limit, MAX_ROLLOUTS) if task.ahead > 1 else limit
     lengths = np.array([len(trial) for trial in trials])
@@ -72,7 +77,7 @@ def windows(trials: list[Trial], task: Task, *, limit: int = MAX_WINDOWS) -> Ite
     goals = [trial.goal for trial in trials if trial.goal is not None]
     goal = np.concatenate(goals) if len(goals) == len(trials) else None
     step = float(np.median(t[anchors + 1] - t[anchors]))
-    longest = max(HISTORY_ROWS, math.ceil(HISTORY_S / (step * spacing)))
+    longest = history or max(HISTORY_ROWS, math.ceil(HISTORY_S / (step * spacing)))
     # Early in a trial the history is short. Rounding its length down to a few sizes keeps batches large.
     sizes = np.unique(np.minimum((1.4 ** np.arange(60)).astype(int), longest))
     known = sizes[np.searchsorted(sizes, places // spacing + 1, side="right") - 1]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from typing import Any
 
 from jfm_rt.errors import BadInput, JfmError, require_extra
 
@@ -47,8 +48,9 @@ def dask_cluster(address: str) -> Iterator[Executor]:
     require_extra("cluster", "distributed")
     from distributed import Client, KilledWorker
 
+    connect: Any = Client
     try:
-        client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+        client = connect(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise BadInput(
             f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, "
@@ -58,6 +60,10 @@ def dask_cluster(address: str) -> Iterator[Executor]:
         yield client.get_executor(pure=False)
     except (KilledWorker, CancelledError) as error:
         raise JfmError(f"The cluster gave up a run ({error!r}). {AGAIN}, once it is healthy.") from error
+    except ModuleNotFoundError as error:
+        raise JfmError(
+            f"A worker lacks {error.name}. Install jfm-rt[train,cluster] on every node."
+        ) from error
     finally:
         client.close()
 

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, as_completed
 from dataclasses import dataclass
 from functools import partial
@@ -57,7 +57,7 @@ def run_study(
     runs = len(plan.methods(1.0)) * len(plan.seeds)
     total, finished = 2 * runs + len(plan.consistencies) - 1 + len(BASELINES), set[Path]()
 
-    def ensure(work: dict[Path, Callable[[], bytes]]) -> None:
+    def ensure(work: Mapping[Path, Callable[[], bytes]]) -> None:
         futures = {executor.submit(job): path for path, job in work.items() if not path.exists()}
         finished.update(work.keys() - futures.values())
         progress(len(finished), total, "")

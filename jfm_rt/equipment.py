@@ -12,8 +12,6 @@ from jfm_rt.field.model import Field, load_field
 from jfm_rt.recording.recorder import Recorder
 from jfm_rt.station import Station
 
-CONTROLLERS = ("predictive", "one-step")
-
 
 @dataclass(frozen=True)
 class Equipment:
@@ -40,8 +38,6 @@ class Equipment:
         return f"Using the model {self.model} ({self.field.info.recipe} recipe)."
 
     def tracking(self, target: Target | None, controller: str) -> Tracking:
-        if controller not in CONTROLLERS:
-            raise BadInput(f"There is no controller {controller!r}. Use one of: {', '.join(CONTROLLERS)}.")
         return Tracking(self.station.rig, self.calibration, self.field, target, controller=controller)
 
     def recorder(self, path: Path, *, source: str, overwrite: bool, **settings: Any) -> Recorder:

@@ -92,7 +92,8 @@ class Loop:
         if calibration.fingers:
             self._probe = recover_turns(self._rig, calibration, self._converter, self._state)
         self._guard, self._monitor = Guard(self._rig), Monitor(self._rig, calibration)
-        self._mode, self._alarm, self._reason = Mode.IDLE, None, "finished"
+        self._mode, self._reason = Mode.IDLE, "finished"
+        self._alarm: Alarm | None = None
         self._ticks = self._overruns = self._lost = 0
 
     def run(self, policy: Policy, duration: float | None) -> Outcome:

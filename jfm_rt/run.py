@@ -66,7 +66,7 @@ def command(
 
         equipment = Equipment.load(station, model)
         name = target or ("wave" if station.simulated else HOLD)
-        with open_target(name, station, equipment.calibration, equipment.field, seed=seed) as source:
+        with open_target(name, station, equipment.calibration, seed=seed) as source:
             policy = equipment.tracking(source, controller)
             if isinstance(source, Leader):
                 source.notify = lambda text: policy.emit("notice", text)

@@ -61,7 +61,7 @@ def survey(file: Any, path: Path) -> Recording:
     trials = [_parse(TrialInfo, json.loads(text), path) for text in datasets.pop("trials")[()]]
     events = [_parse(Event, json.loads(text), path) for text in datasets.pop("events")[()]]
     (rows,) = datasets["timestamp"].shape
-    shapes = dict.fromkeys(PER_SERVO, (rows, len(info.servo_names)))
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(PER_SERVO, (rows, len(info.servo_names)))
     shapes |= dict.fromkeys(PER_POSE, (rows, len(info.pose_names)))
     shapes |= dict.fromkeys(("trial", "joint_states/timestamp", "hand_pose/timestamp"), (rows,))
     for name, dataset in datasets.items():

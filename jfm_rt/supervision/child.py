@@ -58,7 +58,7 @@ class ChildLink:
                 if self._orphaned():
                     return
                 time.sleep(NAP_S)
-            become_punctual(pin=True)
+            become_punctual(control_loop=True)
             outcome = job.run(self)
             if isinstance(outcome, JfmError):  # a driver's own subclass might not unpickle
                 outcome = (DeviceError if isinstance(outcome, DeviceError) else BadInput)(str(outcome))

@@ -9,8 +9,8 @@ from pathlib import Path
 PRIORITY = 20  # under the kernel's interrupt threads (50), which deliver the serial data
 
 
-def become_punctual(*, pin: bool = False) -> None:
-    """For a process that sleeps most of each period. With `pin`, it keeps to one core if there are spare."""
+def become_punctual(*, control_loop: bool = False) -> None:
+    """For a process that sleeps most of each period. The control loop goes before an emulator."""
     # Collections then look only at objects made from here on, and a steady loop sets none off.
     gc.freeze()
     if sys.platform != "linux":
@@ -21,7 +21,9 @@ def become_punctual(*, pin: bool = False) -> None:
     with suppress(OSError):
         # On one core, a real-time process that hung would keep its supervisor from ending it.
         if len(cores) > 1:
-            os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(PRIORITY))
+            os.sched_setscheduler(
+                0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(PRIORITY + control_loop)
+            )
         # On two, it does better free to take whichever the supervisor or an emulator is not using.
-        if pin and len(cores) > 2:
+        if control_loop and len(cores) > 2:
             os.sched_setaffinity(0, {cores[1 + os.getpid() % (len(cores) - 1)]})

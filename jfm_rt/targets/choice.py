@@ -10,7 +10,6 @@ from jfm_rt.control.demo_targets import NAMES, named_target
 from jfm_rt.control.target import Target
 from jfm_rt.devices import find_driver
 from jfm_rt.errors import BadInput
-from jfm_rt.field.model import Field
 from jfm_rt.station import Station
 from jfm_rt.targets.leader import Leader
 from jfm_rt.targets.stream import LiveTarget
@@ -21,7 +20,7 @@ HOLD, STREAM, LEADER = "hold", "-", "leader"
 
 @contextmanager
 def open_target(
-    name: str, station: Station, calibration: Calibration, field: Field | None, *, seed: int
+    name: str, station: Station, calibration: Calibration, *, seed: int
 ) -> Iterator[Target | None]:
     rig = station.rig
     if name == HOLD:
@@ -36,7 +35,7 @@ def open_target(
         with closing(find_driver("gloves", rig.leader.driver)(rig.leader, station.clock)) as glove:
             yield Leader(rig, glove)
     elif name in NAMES:
-        yield named_target(name, rig, calibration, field, seed=seed)
+        yield named_target(name, rig, calibration, seed=seed)
     elif Path(name).is_file():
         yield read_target(Path(name), rig)
     else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from jfm_rt.calibration import GloveCalibration, SensorMount
+from jfm_rt.calibration import GloveCalibration
 from jfm_rt.control.target import Target
 from jfm_rt.devices import PoseSensor
 from jfm_rt.errors import BadInput
@@ -56,8 +56,8 @@ def _joint_reader(rig: Rig, glove: PoseSensor) -> Callable[[Sequence[float]], Se
                 "Give [leader] in the rig file one for each."
             )
         # Its hand is taken to be relaxed at the start.
-        mounts = [SensorMount.model_validate({"rest": first[i : i + 4]}) for i in range(0, len(first), 4)]
-        read = PoseReader(rig, GloveCalibration(mounts=mounts), first)
+        mounts = [{"rest": first[i : i + 4]} for i in range(0, len(first), 4)]
+        read = PoseReader(rig, GloveCalibration.model_validate({"mounts": mounts}), first)
         return lambda values: read(values)[0]
     curls = rig.leader is not None and rig.leader.driver in CURL_DRIVERS
     if len(first) == len(joints):

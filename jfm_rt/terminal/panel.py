@@ -22,7 +22,8 @@ from jfm_rt.terminal.keys import Keyboard
 REDRAW_S = 0.15
 PLAIN_LINE_S = 5.0
 GAUGE_WIDTH = 13
-CHROME_LINES = 7  # frame, headings, status and keys
+FIGURES_WIDTH = 39  # of everything in a line but names and gauge
+CHROME_LINES = 8  # frame, headings, status and keys
 
 
 class _Unbuffered(io.TextIOBase):
@@ -115,18 +116,16 @@ class Panel(Observer):
         rig, row = self._rig, self._row
         errors = (row["hand_pose/pose"] - row["command/target"]).tolist()
         # On a small screen, the channels that most need watching.
-        room = max(3, self._console.height - CHROME_LINES - 2)
+        room = max(3, self._console.height - CHROME_LINES)
         channels = _largest([0 if math.isnan(error) else abs(error) for error in errors], room)
         tendons = _largest(row["joint_states/load"].tolist(), room)
-        wide = (
-            self._console.width >= 50 + sum(max(map(len, n)) for n in (rig.pose_names, rig.tendon_names)) + 12
-        )
-        gauges = wide and rig.pose == "joints"
+        names = sum(max(map(len, names)) for names in (rig.pose_names, rig.tendon_names))
+        gauges = rig.pose == "joints" and self._console.width >= names + FIGURES_WIDTH + GAUGE_WIDTH
 
         pose = _table("pose", "now°", "target°", *[""] * gauges)
         for i in channels:
             now, target = float(row["hand_pose/pose"][i]), float(row["command/target"][i])
-            cells = [Text(printable(rig.pose_names[i])), _degrees(now), _degrees(target)]
+            cells: list[Text | str] = [Text(printable(rig.pose_names[i])), _degrees(now), _degrees(target)]
             pose.add_row(*cells, *([_gauge(now, target, *rig.joints[i].limits)] if gauges else []))
         servos = _table("tendon", "mA", "load", "°C")
         for i in tendons:
@@ -153,7 +152,7 @@ class Panel(Observer):
             "lost": str(tally.lost_replies),
         }
         if (error := tally.tracking.value) is not None:
-            figures["error"] = f"{math.degrees(error):.2f}° rms"
+            figures["error"] = f"{math.degrees(error):.2f}°"
         lines = [
             Text("   ").join(
                 Text.assemble((f"{name} ", "dim"), printable(value)) for name, value in line.items() if value

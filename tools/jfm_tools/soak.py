@@ -38,9 +38,7 @@ class Witness(Policy):
     """Follows the demonstration, noting its ticks in memory that outlives the processes."""
 
     def __init__(self, equipment: Equipment, *, seed: int) -> None:
-        target = named_target(
-            "wave", equipment.station.rig, equipment.calibration, equipment.field, seed=seed
-        )
+        target = named_target("wave", equipment.station.rig, equipment.calibration, seed=seed)
         self._tracking = equipment.tracking(target, "predictive")
         shared = memoryview(mmap.mmap(-1, 8 * (3 + 2 * LOGGED_TICKS))).cast("d")
         self._facts, self._log = shared[:3], shared[3:]

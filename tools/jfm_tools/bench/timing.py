@@ -76,7 +76,7 @@ def _sleep_loop(rate_hz: float, seconds: float) -> list[float]:
 
 def _empty_loop(rate_hz: float, seconds: float) -> float:
     """The share of its deadlines that a loop with our priority and our waiting, but no work, skips."""
-    become_punctual(pin=True)
+    become_punctual(control_loop=True)
     clock, period = RealClock(), 1 / rate_hz
     origin, slot, ticks = clock.now(), 0, 0
     while slot < seconds * rate_hz:

@@ -83,7 +83,7 @@ def claims(n: Numbers) -> list[tuple[str, str, str]]:
             )
             rows.append(
                 (
-                    f"Stride 8 trajectories, {key} RMSE, JFM {anchor} below Point [%]",
+                    f"Stride 8 trajectories, {key} of RMSE, JFM {anchor} below Point [%]",
                     claim,
                     _below(ode, point),
                 )
@@ -198,7 +198,7 @@ def _inverse(n: Numbers) -> Blocks:
     }
     return [
         f"From a recorded start, Eq. 8 is solved for {n.study['horizon']} rows toward the recorded poses, "
-        "with no feedback. Its box is the servos' training range and speed, and R is chosen on the "
+        "with no feedback. Its box is each servo's largest training step, and R is chosen on the "
         "validation rows. Servo motion that leaves the pose unchanged, such as co-contraction, cannot be "
         "recovered.",
         _table(

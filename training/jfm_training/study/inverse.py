@@ -16,18 +16,15 @@ TRAJECTORIES, TUNING_TRAJECTORIES = 40, 10
 
 @dataclass(frozen=True)
 class Limits:
-    """What the servos did in the training rows; each has shape (m,)."""
+    """What the training rows say of the rig."""
 
-    lower: Array
-    upper: Array
-    reach: Array
-    gain: float
+    reach: Array  # each servo's largest step, shape (m,)
+    gain: float  # a typical Δx over a typical Δq
 
     @classmethod
     def of(cls, trials: list[Trial]) -> "Limits":
-        q = np.concatenate([trial.q for trial in trials])
         dq, dx = (np.concatenate([np.diff(getattr(t, name), axis=0) for t in trials]) for name in "qx")
-        return cls(q.min(0), q.max(0), np.abs(dq).max(0) + 1e-12, rmse(dx) / rmse(dq))
+        return cls(np.abs(dq).max(0) + 1e-12, rmse(dx) / rmse(dq))
 
 
 def recover(predict: Predictor, shown: Windows, limits: Limits, penalty: float) -> Array:
@@ -39,6 +36,7 @@ def recover(predict: Predictor, shown: Windows, limits: Limits, penalty: float) 
     (batch, known, d), m = shown.x.shape, shown.q.shape[2]
     q, x = shown.q.copy(), np.concatenate([shown.x, np.zeros_like(shown.truth)], axis=1)
     probes = np.vstack([np.zeros(m), np.diag(limits.reach)])
+    box = -limits.reach, limits.reach
     damping = np.broadcast_to(np.sqrt(penalty) * limits.gain * np.eye(m), (batch, m, m))
     for row in range(known, q.shape[1]):
         first = max(row - HISTORY_ROWS, 0)
@@ -53,10 +51,8 @@ def recover(predict: Predictor, shown: Windows, limits: Limits, penalty: float) 
         matrix = np.concatenate([jacobian, damping], axis=1)
         wanted = np.concatenate([shown.truth[:, row - known] - free, np.zeros((batch, m))], axis=1)
         dq = np.einsum("bmk,bk->bm", np.linalg.pinv(matrix), wanted)
-        low = np.clip(limits.lower - q[:, row - 1], -limits.reach, 0)
-        high = np.clip(limits.upper - q[:, row - 1], 1e-12, limits.reach + 1e-12)
-        for i in np.flatnonzero(((dq < low) | (dq > high)).any(axis=1)):
-            dq[i] = lsq_linear(matrix[i] / limits.gain, wanted[i] / limits.gain, (low[i], high[i]), "bvls").x
+        for i in np.flatnonzero((np.abs(dq) > limits.reach).any(axis=1)):
+            dq[i] = lsq_linear(matrix[i] / limits.gain, wanted[i] / limits.gain, box, "bvls").x
         q[:, row], x[:, row] = q[:, row - 1] + dq, free + np.einsum("bdm,bm->bd", jacobian, dq)
     return q[:, known:]
 

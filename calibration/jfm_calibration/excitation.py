@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from jfm_calibration.linear import FULL_REACH, LinearRig
 from jfm_calibration.player import Player, Slot, plan_trials
 from jfm_calibration.protocols import ROUND
-from jfm_calibration.tension import FULL_REACH, LinearRig
 from jfm_rt.calibration import Calibration
 from jfm_rt.policy import NO_TRIAL, Policy
 from jfm_rt.recording.schema import Recording, TrialInfo

@@ -11,6 +11,7 @@ sluggishness is not mistaken for delay, because it shows as load :math:`a`.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
@@ -24,8 +25,10 @@ from jfm_rt.rig import Finger, Rig
 from jfm_rt.state import SLIDING_SPEED
 
 STEP_S = 0.005
-SMOOTHING_S = 0.02
-SETTLED_S = 1.0
+SMOOTHING_S = 0.03
+LAW_S = 0.15  # the law is fitted to changes over this long, in which creep is slight
+STICKING = 0.25  # the slowest share of a servo's motion, in which its friction may be anything
+PRESLIDING = 0.03  # spool angle of sliding that turns a tendon's friction on [rad]
 LEAST_STRETCH = 0.02  # [rad]
 LEAST_TAUT = 0.15  # share of the run
 LEAST_MOTION = 0.005  # [rad]
@@ -38,7 +41,7 @@ SECANT_S = 0.3
 
 @dataclass(frozen=True)
 class Signals:
-    """One finger's, on an even grid and smoothed alike, which leaves linear laws between them as they were."""
+    """One finger's, on an even grid and smoothed alike, which keeps linear laws between them true."""
 
     q: Array
     goal: Array
@@ -55,7 +58,7 @@ class Signals:
             return gaussian_filter1d(columns, SMOOTHING_S / STEP_S, axis=0)
 
         q, goal, load = (even(values[:, finger.tendons]) for values in (trace.q, trace.goal, trace.load))
-        taut = minimum_filter1d(load, round(4 * SMOOTHING_S / STEP_S), axis=0) > TAUT_LOAD
+        taut = minimum_filter1d(load, round(3 * SMOOTHING_S / STEP_S), axis=0) > TAUT_LOAD
         return cls(q, goal, load, even(joints[:, finger.joints]), taut)
 
 
@@ -85,16 +88,19 @@ def regress(terms: Array, values: Array) -> tuple[Array, float]:
     return coefficients, float(np.mean((values - terms @ coefficients) ** 2))
 
 
-def tendon_law(signals: Signals, delay: float, span: float = 0.1) -> tuple[Array, float]:
+def tendon_law(signals: Signals, delay: float) -> tuple[Array, float]:
     """Each tendon's stretch at this delay, and how badly the law then fits."""
     joints = ahead(signals.joints, delay)
-    taken_up = change(np.hstack([joints, joints**2]), span)  # moment arms change with flexion
+    taken_up = change(np.hstack([joints, joints**2]), LAW_S)  # moment arms change with flexion
     speed = np.gradient(signals.q, STEP_S, axis=0)
     # Current that is not tension: it speeds the servo up, or meets gear friction that grows with load.
     inertia, friction = np.gradient(speed, axis=0), signals.load * speed / (np.abs(speed) + SLIDING_SPEED)
-    q, load, inertia, friction = (change(each, span) for each in (signals.q, signals.load, inertia, friction))
+    q, load, inertia, friction = (
+        change(each, LAW_S) for each in (signals.q, signals.load, inertia, friction)
+    )
     stretches, misfit = [], 0.0
-    for i, rows in enumerate(throughout(signals.taut, span).T):
+    sliding = np.abs(speed) > np.quantile(np.abs(speed), STICKING, axis=0)
+    for i, rows in enumerate(throughout(signals.taut & sliding, LAW_S).T):
         # Solved for the load: it is by far the noisiest term, and on the right it would shrink the stretch.
         terms = np.column_stack([q[:, i], inertia[:, i], friction[:, i], taken_up])
         coefficients, left = regress(terms[rows], load[rows, i])
@@ -107,6 +113,17 @@ def best_shift(misfit: Callable[[float], float], longest: float) -> float:
     coarse = min(np.arange(0.0, longest, 0.02).tolist(), key=misfit)
     bounds = (max(0.0, coarse - 0.02), coarse + 0.02)
     return float(minimize_scalar(misfit, bounds=bounds, method="bounded", options={"xatol": 2e-4}).x)
+
+
+def bending_of(signals: Signals, joints: Array, stretch: Array) -> Array:
+    """Joint angle per load, shape (n, m), midway between what friction makes of it in pulling and releasing."""
+    taken_up = joints @ regress(joints, signals.q - stretch * signals.load)[0]
+    steps = np.diff(taken_up, axis=0, prepend=0.0) / PRESLIDING
+    sliding = [
+        list(accumulate(each, lambda z, step: max(-1.0, min(1.0, z + step)))) for each in steps.T.tolist()
+    ]
+    terms = np.hstack([signals.load, np.transpose(sliding) * signals.load])
+    return regress(terms, joints)[0][: len(stretch)].T
 
 
 def moment_arms(signals: Signals, joints: Array, stretch: Array, bending: Array, caps: Array) -> Array:
@@ -144,7 +161,7 @@ def fit_finger(rig: Rig, finger: Finger, signals: Signals, delay: float) -> tupl
     stretch = np.clip(
         tendon_law(signals, delay)[0], LEAST_STRETCH, signals.q.std(axis=0) / signals.load.std(axis=0)
     )
-    bending = regress(change(signals.load, SETTLED_S), change(joints, SETTLED_S))[0].T
+    bending = bending_of(signals, joints, stretch)
     caps = np.array([rig.tendons[i].current_cap for i in finger.tendons])
     rows = throughout(signals.taut.all(axis=1), SECANT_S)
     jacobian = regress(change(signals.q, SECANT_S)[rows], change(joints, SECANT_S)[rows])[0].T

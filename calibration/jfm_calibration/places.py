@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import linprog
 
-from jfm_calibration.tension import FLOOR, SLACK_LOAD, LinearRig
+from jfm_calibration.linear import FLOOR, SLACK_LOAD, LinearRig
 from jfm_rt.arrays import Array
 
 HEADROOM = 0.07  # load that is left unused by all but the slow approach to an extreme
@@ -20,7 +20,7 @@ class Extreme:
     def __init__(self, linear: LinearRig, joint: int, sign: int) -> None:
         rows = linear.bending[[finger.joints[joint % len(finger.joints)] for finger in linear.fingers]]
         gain = (rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-9)).sum(axis=0)
-        sides = np.vstack([np.eye(len(linear.low)), -np.eye(len(linear.low))])
+        sides = np.vstack([np.eye(linear.joints), -np.eye(linear.joints)])
         limits, bending = np.concatenate([linear.high, -linear.low]), sides @ linear.bending
         aims = np.maximum(OVERREACH * limits, SLACK_LOAD * bending.sum(axis=1))
         best = linprog(LOAD_PRICE - sign * gain, bending, aims, bounds=(SLACK_LOAD, linear.top))
@@ -45,13 +45,13 @@ class Places:
 
     def __init__(self, linear: LinearRig) -> None:
         self.random = np.random.default_rng(0)
-        self.loads, self.joints = np.zeros(len(linear.stretch)), np.zeros(len(linear.low))
+        self.loads, self.joints = np.zeros(linear.servos), np.zeros(linear.joints)
         most = max(len(finger.joints) for finger in linear.fingers)
         ends = {(joint, sign): Extreme(linear, joint, sign) for joint in range(most) for sign in (1, -1)}
         # Across each joint's range; then from one joint's end to the next one's, so that friction helps.
         along = [(k, sign) for last in reversed(range(1, most)) for sign in (1, -1) for k in (last - 1, last)]
         self.extremes = [ends[end] for end in [*ends, *along]]
-        self._linear, self._count, self._span = linear, len(linear.stretch), linear.top - HEADROOM - FLOOR
+        self._linear, self._count, self._span = linear, linear.servos, linear.top - HEADROOM - FLOOR
 
     def anywhere(self) -> Array:
         """Half of these have little co-contraction, as a controller will keep it."""

@@ -7,9 +7,10 @@ from itertools import repeat
 
 import numpy as np
 
+from jfm_calibration.linear import FLOOR, LinearRig
 from jfm_calibration.places import HEADROOM, Places
 from jfm_calibration.protocols import PROTOCOLS, Dither, Move, Moves
-from jfm_calibration.tension import FLOOR, LinearRig, TensionServo
+from jfm_calibration.tension import TensionServo
 from jfm_rt.state import State
 
 TRIAL_S = 7.0
@@ -43,8 +44,8 @@ def plan_trials(duration: float, protocols: Sequence[str]) -> list[Slot]:
 class Player:
     def __init__(self, linear: LinearRig, seed: int) -> None:
         self._linear, self._seed, self._places = linear, seed, Places(linear)
-        self._usual_top = np.full(len(linear.stretch), linear.top - 0.7 * HEADROOM)
-        self._floor = Move(np.full(len(linear.stretch), FLOOR), TAKE_UP_S)
+        self._usual_top = np.full(linear.servos, linear.top - 0.7 * HEADROOM)
+        self._floor = Move(np.full(linear.servos, FLOOR), TAKE_UP_S)
 
     def start(self, state: State) -> None:
         """Whatever is played first, the slack is taken up before it."""
@@ -81,10 +82,12 @@ class Player:
             blend = min(1.0, self._played / FADE_S) ** 2
             self._dither = self._dither + blend * (self._strength * self._noise(self._played) - self._dither)
         # The servos answer late, so feedback compares with the loads of a moment ago.
-        return self._servo.step(state, loads - self._linear.lag * rate, rate, self._dither)
+        return self._servo.step(
+            state, loads - self._linear.lag * rate, rate, top=self._top, dither=self._dither
+        )
 
     def _glide(self, move: Move) -> None:
-        self._servo.top = self._usual_top if move.top is None else move.top
+        self._top = self._usual_top if move.top is None else move.top
         if move.afresh:
             self._loads = self._servo.gauge.load
         self._to, self._change, self._phase = move.loads, move.loads - self._loads, 0.0

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jfm_calibration.linear import LinearRig, Reach
 from jfm_calibration.player import Player, Slot
-from jfm_calibration.tension import LinearRig, Reach
 from jfm_calibration.trace import Trace, Tracer
 from jfm_rt.arrays import Array
 from jfm_rt.calibration import Calibration

@@ -30,7 +30,7 @@ Moves = Iterator[Move]
 def smooth(places: Places, turn: int) -> Moves:
     """Wander all over, now slowly and now fast."""
     while True:
-        pace = places.random.uniform(0.45, 1.3)
+        pace = places.random.uniform(0.3, 1.1)
         for _ in range(3):
             yield Move(places.anywhere(), pace * places.random.uniform(0.7, 1.3), afresh=True)
 

@@ -45,6 +45,7 @@ class Physics:
     servo_yield_rad: float = 0.0  # at the cap
     servo_rad_s: float = 8.0
     servo_friction_a: float = 0.01
+    gear_loss: float = 0.0  # further friction, as a share of the load
     current_noise_a: float = 0.003
     gauge_scale: float = 1.0
     gauge_power: float = 1.0  # above 1, the gauge reads too little at low load, as a supply current does
@@ -65,6 +66,7 @@ PHYSICS = {
     "poor gauge": Physics(gauge_power=1.5, current_noise_a=0.012, servo_friction_a=0.03),
     "weak gauge": Physics(gauge_scale=0.5),
     "slow servos": Physics(servo_lag_s=0.08, servo_yield_rad=0.4, servo_rad_s=2.5),
+    "lossy gears": Physics(gear_loss=0.15, servo_friction_a=0.035),
     "coupled": Physics(arms_mm=((7.0, 6.0, 4.0), (9.0, 4.0, 0.0), (-7.0, -5.0, -3.0))),
     "angles": Physics(glove="angle", glove_delay_s=0.06, rate_hz=50.0),
     "two tendons": Physics(
@@ -133,7 +135,8 @@ class OtherFinger:
         p, cap = self.physics, self.physics.cap_ma / 1000
         angles, speeds, currents = [], [], []
         for way, taut, q, speed, force in zip(p.directions, p.taut_rad, self.q, self._speeds, self.forces):
-            share = (force / p.newtons_per_amp + p.servo_friction_a * math.tanh(speed / 0.05)) / cap
+            pulling = force / p.newtons_per_amp
+            share = (pulling + (p.servo_friction_a + p.gear_loss * pulling) * math.tanh(speed / 0.05)) / cap
             current = math.copysign(p.gauge_scale * cap * abs(share) ** p.gauge_power, share)
             angles.append(round((taut + way * q) / TICK) * TICK)
             speeds.append(way * speed)

@@ -110,7 +110,7 @@ class SensorWatch:
 
     def __init__(self, name: str, channels: slice, noise: float) -> None:
         self._name, self.channels, self._noise = name, channels, noise
-        self.still_for = 0.0
+        self.still_for = self.wrong_for = 0.0
         self.values: Sequence[float] = ()
         self._resolves_noise = self._pauses = False
         # As they were when it stopped:
@@ -143,7 +143,7 @@ class SensorWatch:
             self._resolves_noise = True
         if self.still_for:
             self._pauses |= self.still_for > PAUSE_S
-            self.still_for, self.marks = 0.0, {}
+            self.still_for, self.wrong_for, self.marks = 0.0, 0.0, {}
         self.values, self.q, self.glove = values, state.q, state.glove.values
 
 
@@ -171,11 +171,12 @@ class FingerWatch:
         trusted, parent = True, None
         for sensor in self._sensors:
             sensor.update(state, step)
-            if sensor.still_for > PAUSE_S:
-                contradicted = self._contradicted(sensor, parent, state)
-                if contradicted and sensor.still_for > FROZEN_S:
+            if sensor.still_for:
+                sensor.wrong_for += step * self._contradicted(sensor, parent, state)
+                # A working glove too is wrong for a moment, as it lags the finger.
+                if sensor.wrong_for > PAUSE_S and sensor.still_for > FROZEN_S:
                     return sensor.alarm()
-                trusted &= not (contradicted or sensor.noisy)
+                trusted &= sensor.still_for < PAUSE_S or not sensor.noisy
             parent = sensor if self._oriented else None
         joints = [state.joints[j] for j in self._finger.joints]
         for watch in self._tendons:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from jfm_rt.errors import BadInput, DeviceError, JfmError
-from jfm_rt.loop import Phase
+from jfm_rt.loop import Outcome, Phase, still_powered
 from jfm_rt.policy import Policy
 from jfm_rt.recording.schema import Event
 from jfm_rt.safety import Alarm, Fault, Request
@@ -64,7 +64,9 @@ class ChildLink:
                 outcome = (DeviceError if isinstance(outcome, DeviceError) else BadInput)(str(outcome))
             self._channel.send(outcome)
             if self._last_rites and isinstance(self._cause, Alarm):
-                self._end_supervisor(self._last_rites, self._cause)
+                unreleased = outcome.unreleased if isinstance(outcome, Outcome) else ()
+                torque = still_powered(unreleased) if unreleased else "Torque is off."
+                self._end_supervisor(self._last_rites, f"{self._cause} {torque}")
             while self._channel.backlog and not self._orphaned():
                 time.sleep(NAP_S)
                 self._channel.flush()
@@ -97,13 +99,12 @@ class ChildLink:
         self._cause = self._cause or reason
 
     def _lose(self, cause: str) -> None:
-        remedy = "The servos were released. Run it again."
-        self._cause = Alarm(Fault.PROCESS_LOST, "Supervising process", cause, remedy)
+        self._cause = Alarm(Fault.PROCESS_LOST, "Supervising process", cause, "Run it again.")
 
     def _orphaned(self) -> bool:
         return os.getppid() != self._supervisor
 
-    def _end_supervisor(self, last_rites: Callable[[], None], alarm: Alarm) -> None:
+    def _end_supervisor(self, last_rites: Callable[[], None], last_words: str) -> None:
         """One that was only stopped can still save the recording and report; any other is killed."""
         beat, deadline = self._board[SUPERVISOR_BEAT], time.monotonic() + WAKING_S
         with suppress(ProcessLookupError):
@@ -116,4 +117,4 @@ class ChildLink:
         signal.alarm(1)  # a blocked terminal must not keep this process
         last_rites()
         if sys.stderr:
-            os.write(2, f"\n{alarm}\n".encode())
+            os.write(2, f"\n{last_words}\n".encode())

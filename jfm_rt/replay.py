@@ -79,7 +79,7 @@ class Replay(Policy):
             share = min(1.0, state.elapsed / max(self._lead_in - SETTLING_S, self._period))
             return cast(list[float], (self._from + share * (self._first - self._from)).tolist())
         row, (servos, poses) = self._script.ahead(np.array([time]))[0], self._splits
-        if not self._bridged[max(0, self._times.searchsorted(time, side="right") - 1)]:
+        if not self._bridged[max(0, int(self._times.searchsorted(time, side="right")) - 1)]:
             self.target, self.trial = row[poses:].tolist(), 0
             error = state.x - row[servos:poses]
             self._rows += 1

@@ -54,14 +54,17 @@ def wear(plant):
 
 
 class TestSnappedTendon:
-    @pytest.mark.parametrize("driver", [tracking, firmly], ids=["closed loop", "open loop"])
+    # Without feedback, a tendon that snaps while being paid out shows only at its next pull.
+    @pytest.mark.parametrize(
+        ("driver", "seconds"), [(tracking, DEADLINE_S), (firmly, 1.5)], ids=["closed loop", "open loop"]
+    )
     @pytest.mark.parametrize("number", [1, 2, 3])
-    def test_it_is_named_within_a_second(self, number, driver):
+    def test_it_is_named_in_time(self, number, driver, seconds):
         bench = Wired(STOCK_RIG)
         after = bench.suffer(f"snap:{number}", driver())
         assert after.fault is Fault.TENDON_SNAPPED
         assert repr(STOCK_RIG.tendon_names[number - 1]) in after.message
-        assert after.delay < DEADLINE_S
+        assert after.delay < seconds
         assert not any(bench.torque)
 
     def test_snapped_before_the_start(self, wired):

@@ -17,7 +17,7 @@ from jfm_rt.arrays import Array
 from jfm_rt.errors import BadInput
 from jfm_rt.files import replacing
 from jfm_rt.recording.hdf5 import UNFINISHED, opened, survey, write_description
-from jfm_rt.recording.journal import JournalReader, journal_path
+from jfm_rt.recording.journal import JournalReader, fingerprint, journal_path
 from jfm_rt.recording.rows import RowLayout
 from jfm_rt.recording.schema import Event, Recording, TrialInfo
 
@@ -55,7 +55,7 @@ class Assembly:
         path, header, journal = self._path, self._reader.header, journal_path(self._path)
         placeholder = _attribute(path, UNFINISHED) is not None
         if header and self.pending:
-            if path.exists() and not (placeholder or header.overwrite or header.append):
+            if not placeholder and fingerprint(path) not in (None, header.replaces):
                 raise BadInput(f"{journal} holds rows for {path}, where there is another file. Rename that.")
             for leftover in path.parent.iterdir():
                 if re.fullmatch(rf"\.{re.escape(path.name)}\.\d+\.tmp", leftover.name):  # of a killed build
@@ -82,7 +82,7 @@ class Assembly:
         first = layout.split(self._first)
         with ExitStack() as stack:
             earlier = Recording(info, {name: values[:0] for name, values in first.items()})
-            if header.append:
+            if header.append and self._path.exists():
                 earlier = survey(stack.enter_context(opened(self._path)), self._path)
             times, began, shift = earlier.datasets["timestamp"], float(first["timestamp"][0]), 0.0
             if row := len(times):
@@ -158,6 +158,13 @@ def mend(path: Path) -> BytesIO | None:
         raise
     except (OSError, ValueError, LookupError, TypeError, struct.error) as error:
         raise BadInput(f"Cannot read {journal} ({error}). Check that file, or move it away.") from error
+
+
+def make_way(path: Path) -> None:
+    """Before writing to `path`: turn a leftover journal into the recording that it is, or refuse."""
+    mend(path)
+    if journal_path(path).exists():
+        raise BadInput(f"{path} is being recorded, or has a journal yet to be saved. Choose another name.")
 
 
 def _lock(journal: BinaryIO) -> bool:

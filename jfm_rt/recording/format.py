@@ -4,8 +4,8 @@ from pathlib import Path
 
 import h5py
 
-from jfm_rt.files import replacing
-from jfm_rt.recording.assembly import mend
+from jfm_rt.files import check_output, replacing
+from jfm_rt.recording.assembly import make_way, mend
 from jfm_rt.recording.hdf5 import load, write_description
 from jfm_rt.recording.schema import FORMAT_VERSION, Event, Recording, RecordingInfo, TrialInfo
 
@@ -21,12 +21,16 @@ __all__ = [
 
 
 def write_recording(path: Path, recording: Recording) -> None:
+    """Replaces a file at `path`, which the caller has checked; but not one that only a journal told of."""
+    known = path.exists()
+    make_way(path)
+    check_output(path, overwrite=known)
     with replacing(path) as scratch, scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
         for name, values in recording.datasets.items():
             file[name] = values
         write_description(file, recording.info, recording.trials, recording.events)
 
 
-def read_recording(path: Path) -> Recording:
+def read_recording(path: str | Path) -> Recording:
     """Load a recording, first mending it from its journal if it was cut short."""
-    return load(path, mend(path))
+    return load(Path(path), mend(Path(path)))

@@ -27,12 +27,20 @@ class Header(Schema):
     id: str  # the HDF5 file names the last journal that went into it, so that none goes in twice
     info: RecordingInfo
     joints: int
-    overwrite: bool
+    replaces: str | None  # the `fingerprint` of the file that was there, which the user gave up or adds to
     append: bool
 
 
 def journal_path(recording: Path) -> Path:
     return recording.with_name(f"{recording.name}.journal")
+
+
+def fingerprint(path: Path) -> str | None:
+    """Tells a file from another that has taken its name, and survives copying. None if there is none."""
+    if not path.exists():
+        return None
+    with path.open("rb") as file:
+        return f"{path.stat().st_size}-{zlib.crc32(file.read(1 << 16)):08x}"
 
 
 def _frame(kind: bytes, payload: bytes) -> bytes:

@@ -18,9 +18,9 @@ from jfm_rt.arrays import Array
 from jfm_rt.calibration import Calibration
 from jfm_rt.errors import BadInput
 from jfm_rt.files import check_output, replacing
-from jfm_rt.recording.assembly import Assembly, mend
+from jfm_rt.recording.assembly import Assembly, make_way
 from jfm_rt.recording.hdf5 import UNFINISHED, opened, survey
-from jfm_rt.recording.journal import Header, encode, encode_header, journal_path
+from jfm_rt.recording.journal import Header, encode, encode_header, fingerprint, journal_path
 from jfm_rt.recording.rows import RowLayout
 from jfm_rt.recording.schema import Event, RecordingInfo
 from jfm_rt.rig import Rig
@@ -58,11 +58,7 @@ class Recorder:
         check_output(path, overwrite=True)
         if path.exists() and not path.is_file():
             raise BadInput(f"{path} is a device or a pipe, and a recording is a file. Give a file name.")
-        mend(path)
-        if journal_path(path).exists():
-            raise BadInput(
-                f"{path} is being recorded, or has a journal yet to be saved. Choose another name."
-            )
+        make_way(path)
         check_output(path, overwrite=overwrite or append)
         info = RecordingInfo(
             started=datetime.now().astimezone().isoformat(timespec="milliseconds"),
@@ -78,7 +74,7 @@ class Recorder:
         if append:
             _check_continues(path, rig, calibration)
         self._header = Header(
-            id=uuid.uuid4().hex, info=info, joints=len(rig.joints), overwrite=overwrite, append=append
+            id=uuid.uuid4().hex, info=info, joints=len(rig.joints), replaces=fingerprint(path), append=append
         )
         self._earlier_bytes = path.stat().st_size if append else 0
         self._waiting: deque[tuple[float, Array, list[Event]]] = deque()

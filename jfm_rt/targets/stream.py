@@ -23,6 +23,7 @@ from jfm_rt.terminal.keys import Halt
 
 CHUNK_BYTES = 4096  # read in one round of the supervisor, however fast lines come
 MAX_LINE = 4096
+MAX_AHEAD_S = 3600.0  # a line waits for its time, and holds up those behind it
 COMPLAINT_S = 1.0
 SETTLING_S = 2.0
 
@@ -59,7 +60,8 @@ class LineFeed:
         self._origin: float | None = None
         self._lines = self._skipped = 0
         self._complained = -math.inf
-        self._open, self._started, self._last = True, False, 0.0
+        self._open, self._last = True, 0.0
+        self._width: int | None = None  # of the first pose's line
 
     def __call__(self, elapsed: float, wait: float) -> Iterator[list[float] | Notice | Halt]:
         if self._open and not self._waiting and select.select([self._fd], [], [], wait)[0]:
@@ -113,16 +115,24 @@ class LineFeed:
             raise BadInput(
                 f"{place}: {line[:60]!r} is not a row of numbers. Give angles in radians."
             ) from error
+        # One value more or fewer would otherwise pass for a time, or for the lack of one.
+        if self._width not in (None, len(values)):
+            raise BadInput(f"{place} has {len(values)} values. Give {self._width}, as in the first pose.")
         channels, time, angles = self._split(values, place)
-        pose = channels.poses(angles[None], lambda _: place)[0].tolist()
-        self._started = True
-        if time is not None and self._origin is None:
-            self._origin = time - elapsed
-        self._waiting.append((elapsed if time is None or self._origin is None else time - self._origin, pose))
+        pose, due = channels.poses(angles[None], lambda _: place)[0].tolist(), elapsed
+        if time is not None:
+            self._origin = time - elapsed if self._origin is None else self._origin
+            due = time - self._origin
+        if due > elapsed + MAX_AHEAD_S:
+            raise BadInput(f"{place} is over an hour ahead. Give times in seconds.")
+        self._width = len(values)
+        self._waiting.append((due, pose))
 
     def _is_header(self, cells: list[str]) -> bool:
         """Only before the first pose: later, words are a program's chatter."""
-        return not self._started and any(matching(cells, name) for kind in self._kinds for name in kind.names)
+        return self._width is None and any(
+            matching(cells, name) for kind in self._kinds for name in kind.names
+        )
 
     def _read_header(self, header: list[str], place: str) -> None:
         # A wrong header stands too: the lines under it must not be read in another order.

@@ -17,7 +17,7 @@ from jfm_drivers.sim.station import simulate
 from jfm_rt.errors import BadInput
 from jfm_rt.recording import recorder as recorder_module
 from jfm_rt.recording.assembly import Assembly, mend
-from jfm_rt.recording.format import Event, read_recording
+from jfm_rt.recording.format import Event, read_recording, write_recording
 from jfm_rt.recording.journal import JournalReader, journal_path
 from jfm_rt.recording.recorder import Recorder
 from jfm_rt.rig import load_rig
@@ -120,8 +120,24 @@ def test_a_leftover_journal_counts_as_a_recording(path):
     assert times(path) == list(range(10))
 
 
-def test_mending_never_replaces_another_file(path):
-    crashed(path, 2)
+def test_a_leftover_journal_neither_yields_to_an_import_nor_outlives_one_that_overwrites(path):
+    begin(path, 1).close()
+    short = read_recording(path)
+    crashed(path, 2, overwrite=True)
+    write_recording(path, short)
+    assert len(times(path)) == 5
+    crashed(path, 2, overwrite=True)
+    path.unlink()
+    with pytest.raises(BadInput, match="already exists"):
+        write_recording(path, short)
+    assert len(times(path)) == 10
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_mending_never_replaces_another_file(path, overwrite):
+    if overwrite:
+        path.write_text("given up")
+    crashed(path, 2, overwrite=overwrite)
     path.write_text("precious")
     with pytest.raises(BadInput, match="another file"):
         read_recording(path)

@@ -119,6 +119,11 @@ def test_a_bad_line_never_reaches_the_finger(stream, text):
     assert "line 1" in notices[0]
 
 
+def test_a_stray_value_is_not_taken_for_a_time_nor_a_wild_time_waited_for(stream):
+    assert stream("0,0.1,0.1,0.1\n0.2,0.2,0.2\n")[0] == [[0.1, 0.1, 0.1]]
+    assert stream("1e9,0.2,0.2,0.2\n0,0,0,0\n")[0] == [[0, 0, 0]]
+
+
 def test_half_a_line_waits_for_its_end_and_a_timed_line_for_its_time(stream):
     assert stream("5,0.1,0.2,0.") == ([], [])
     assert stream("3\n6,0,0,0\n", 2.0) == ([[0.1, 0.2, 0.3]], [])

@@ -10,7 +10,7 @@ import numpy as np
 from jfm_rt.arrays import Array
 from jfm_rt.calibration import calibration_path
 from jfm_rt.commissioning import Finding
-from jfm_rt.devices import GloveKind, GloveSample, PoseSensor
+from jfm_rt.devices import GloveKind, GloveSample, PoseSensor, find_driver
 from jfm_rt.errors import JfmError
 from jfm_rt.field.model import load_field
 from jfm_rt.recording.rows import RowLayout
@@ -79,6 +79,14 @@ def check_glove(station: Station) -> Iterator[Finding]:
             )
         else:
             yield Finding(subject, "ok", facts)
+
+
+def check_leader(station: Station) -> Iterator[Finding]:
+    if leader := station.rig.leader:
+        with closing(find_driver("gloves", leader.driver)(leader, station.clock)) as glove:
+            samples = _watch(station, glove)
+        rate = (len(samples) - 1) / WATCHING_S
+        yield Finding("Leader", "ok", f"{leader.driver}, {rate:.0f} Hz, {len(samples[-1].values)} values")
 
 
 def _watch(station: Station, glove: PoseSensor) -> list[GloveSample]:

@@ -65,6 +65,7 @@ def open_station(
         ) as emulators:
 
             def when_ready(open_device: Callable[[], Opened]) -> Opened:
+                assert emulators.stdout
                 select.select([emulators.stdout], (), ())
                 if (folder / ERROR).exists():
                     raise BadInput((folder / ERROR).read_text())

@@ -62,7 +62,7 @@ class SerialWire:
 
     def drain(self) -> bytes:
         data = chunk = self._read()
-        while len(chunk) > CHUNK // 2 and len(data) < 256 * CHUNK:
+        while chunk and CHUNK // 4 < len(data) < 256 * CHUNK:  # more may wait behind a large backlog
             chunk = self._read()
             data += chunk
         return data

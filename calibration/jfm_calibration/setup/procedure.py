@@ -28,14 +28,14 @@ def set_up(
     operator.say(f"Listening on {len(ports)} ports for the glove.")
     streaming = gloves.streaming(ports)
     found = [glove for port in streaming if (glove := gloves.recognise(port))]
-    glove = set_up_glove(found, rig, gloves, operator)
+    settings = set_up_glove(found, rig, gloves, operator)
 
     silent = [servo_port] if servo_port else [port for port in ports if port not in streaming]
     port, scan = _find_bus(silent, servos, operator)
     ids, baud = Numbering(servos, port, scan, operator).run(rig)
     return rig.changed(
         servos=rig.servos.model_dump() | {"driver": servos.driver, "port": port, "baud": baud},
-        glove=glove.model_dump(),
+        glove=settings.model_dump(),
         tendons=[tendon.model_dump() | {"id": number} for tendon, number in zip(rig.tendons, ids)],
     )
 

@@ -23,6 +23,7 @@ class Numbering:
         baud = self._tool.baud_for(len(rig.tendons), rig.rate_hz)
         if len(bauds := {servo.baud for servo in numbered}) == 1:
             baud = max(baud, *bauds)
+        settled = {(servo.id, servo.baud) for servo in numbered}
         chosen = [self._claim(tendon.id) for tendon in rig.tendons]
         chosen = [servo or self._claim(None) for servo in chosen]
         others = {servo.id for servo in self._unclaimed if not servo.new}
@@ -30,7 +31,8 @@ class Numbering:
         for tendon, servo in zip(rig.tendons, chosen):
             servo = servo or self._new_servo(tendon.name)
             number = servo.id
-            if servo.new or number in ids or number in others:
+            yields = servo.baud != baud and (number, baud) in settled
+            if servo.new or yields or number in ids or number in others:
                 number = next(free for free in count(tendon.id) if free % 253 not in taken) % 253
             if (number, baud) != (servo.id, servo.baud):
                 self._operator.confirm(

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from operator import ge, le, mul
+from operator import mul
 from typing import Any
 
 from dynamixel_sdk import robotis_def as sdk
@@ -42,9 +42,10 @@ class DynamixelBus:
         self._servos, self.notices = prepare(link, rig, options)
         self._ids = [tendon.id for tendon in rig.tendons]
         self._current_units = [servo.identity.model.current_unit for servo in self._servos]
-        self._least_voltages = [servo.least_voltage for servo in self._servos]
-        self._most_voltages = [servo.most_voltage for servo in self._servos]
+        self._least_voltage = max(servo.least_voltage for servo in self._servos)
+        self._most_voltage = min(servo.most_voltage for servo in self._servos)
         self._most_temperature = rig.servos.max_temperature_c
+        self._within_limits: object = None  # the last voltages and temperatures that were
         self._expect(engaged=False)
         self._positions: Sequence[int] = [0] * len(self._ids)
 
@@ -74,11 +75,8 @@ class DynamixelBus:
             return None
         now, voltages, temperatures = self._clock.now(), fields[VOLTAGE::FIELDS], fields[TEMPERATURE::FIELDS]
         alarms: Sequence[Alarm] = ()
-        if (
-            fields[STATUS::FIELDS] != self._healthy
-            or max(temperatures) > self._most_temperature
-            or not all(map(ge, voltages, self._least_voltages))
-            or not all(map(le, voltages, self._most_voltages))
+        if fields[STATUS::FIELDS] != self._healthy or (
+            (voltages, temperatures) != self._within_limits and not self._check_limits(voltages, temperatures)
         ):
             fields, alarms = self._examine(list(fields))
         self._positions = fields[POSITION::FIELDS]
@@ -153,6 +151,12 @@ class DynamixelBus:
             bytes([0, servo.tendon.id, engaged, 0, WATCHDOG * (engaged and servo.identity.has_watchdog)])
             for servo in self._servos
         )
+
+    def _check_limits(self, voltages: Sequence[int], temperatures: Sequence[int]) -> bool:
+        supplied = self._least_voltage <= min(voltages) and max(voltages) <= self._most_voltage
+        if fine := supplied and max(temperatures) <= self._most_temperature:
+            self._within_limits = voltages, temperatures
+        return fine
 
     def _examine(self, fields: list[Any]) -> tuple[list[Any], list[Alarm]]:
         alarms = []

@@ -78,7 +78,7 @@ class Link:
         """The next status packet; empty if it is damaged, and None once patience has run out."""
         packet, result = self._handler.rxPacket(self._port, joint)
         if result == sdk.COMM_SUCCESS and len(packet) >= STATUS_BYTES:
-            return bytearray(packet)
+            return self._handler.checked
         self.damaged += result != sdk.COMM_RX_TIMEOUT
         return None if self._port.isPacketTimeout() else bytearray()
 

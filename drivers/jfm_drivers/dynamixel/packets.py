@@ -32,8 +32,11 @@ def crc16(data: bytes | bytearray) -> int:
 class PacketHandler(Protocol2PacketHandler):  # type: ignore[misc]
     """The SDK throws its stuffed copy away, and can lose a byte in unstuffing."""
 
+    checked = bytearray()  # the last packet to get its CRC, which saves converting the SDK's list again
+
     def updateCRC(self, start: int, packet: Sequence[int], size: int) -> int:
-        return crc16(bytearray(packet[:size]))
+        self.checked = bytearray(packet)
+        return crc16(self.checked[:size])
 
     def addStuffing(self, packet: bytearray) -> bytearray:
         if packet.find(MARK, BODY, -2) >= 0:
@@ -42,8 +45,9 @@ class PacketHandler(Protocol2PacketHandler):  # type: ignore[misc]
         return packet
 
     def removeStuffing(self, packet: list[int]) -> bytearray:
-        plain = bytearray(packet)
-        plain[BODY:-2] = plain[BODY:-2].replace(STUFFED_MARK, MARK)
+        plain = self.checked
+        if STUFFED_MARK in plain:
+            plain[BODY:-2] = plain[BODY:-2].replace(STUFFED_MARK, MARK)
         return plain
 
 

@@ -107,8 +107,7 @@ def _configure(link: Link, servo: Servo, options: Options) -> list[str]:
             Register.OPERATING_MODE: CURRENT_BASED_POSITION,
             Register.CURRENT_LIMIT: cap,
             Register.GOAL_CURRENT: cap,
-            Register.PWM_LIMIT: FULL_PWM,
-            Register.GOAL_PWM: FULL_PWM,
+            Register.GOAL_PWM: link.read(identity.id, Register.PWM_LIMIT),
         }
     else:
         duty = cap * FULL_PWM // model.most_current

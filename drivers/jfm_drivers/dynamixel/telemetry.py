@@ -40,8 +40,7 @@ FIELDS = 6
 class _Question:
     """One way to ask a group for its block, which gives its reply a shape of its own."""
 
-    def __init__(self, servos: list[int], address: int, variant: int, *, fast: bool) -> None:
-        turn, spare = divmod(variant, SPARE_SLOTS + 1)
+    def __init__(self, servos: list[int], address: int, turn: int, spare: int, *, fast: bool) -> None:
         self.order = bytes(servos[turn:] + servos[:turn])
         self.size = BLOCK_BYTES + spare
         code = sdk.INST_FAST_SYNC_READ if fast else sdk.INST_SYNC_READ
@@ -53,29 +52,34 @@ class _Question:
 class GroupRead:
     """Reads servos that keep the block at the same address.
 
-    A reply does not name its request. So after each miss the next request asks for another length or order,
-    and a late reply does not fit it. Replies keep their order: after one that fits, none is outstanding.
+    A reply does not name its request. So after each miss the next request asks for another length and order,
+    and a late reply does not fit it. The length, which costs time, goes back once a reply has come.
     """
 
     def __init__(self, link: Link, servos: list[int], address: int, *, fast: bool) -> None:
         self._link, self.servos, self.fast = link, servos, fast
-        variants = min(len(servos), 4) * (SPARE_SLOTS + 1)
-        self._questions = [_Question(servos, address, variant, fast=fast) for variant in range(variants)]
+        self._questions = [
+            [_Question(servos, address, turn, spare, fast=fast) for spare in range(SPARE_SLOTS + 1)]
+            for turn in range(min(len(servos), SPARE_SLOTS))
+        ]
+        self._turn = 0
         self.misses = 0  # in a row
-        usual = self._questions[0]
+        usual = self._questions[0][0]
         replies = usual.layout.size if fast else len(servos) * (STATUS_BYTES + usual.size)
         self.wire_bytes = len(usual.packet) + replies
 
-    def read(self, patience: float) -> Sequence[Any] | None:
-        question = self._questions[self.misses % len(self._questions)]
+    def read(self, patience: float, most_patience: float) -> Sequence[Any] | None:
+        question = self._questions[self._turn][self.misses % (SPARE_SLOTS + 1)]
+        if self.misses:
+            patience = min(patience * 2 ** min(self.misses, 8), most_patience)
         self._link.request(question.packet, patience)
         reply = self._joint_reply(question) if self.fast else self._single_replies(question)
         if reply is None:
-            self.misses += 1
+            self.misses, self._turn = self.misses + 1, (self._turn + 1) % len(self._questions)
             return None
         self.misses = 0
         fields = question.layout.unpack(reply)
-        return fields[question.first :] + fields[: question.first]
+        return fields[question.first :] + fields[: question.first] if question.first else fields
 
     def _joint_reply(self, question: _Question) -> bytearray | None:
         while (reply := self._link.reply(joint=True)) is not None:
@@ -124,11 +128,12 @@ class Telemetry:
 
     def read(self, patience: float, most_patience: float) -> Sequence[Any] | None:
         """`FIELDS` values per servo. Patience, in [s], doubles with each miss in a row."""
+        if len(self._groups) == 1:
+            return self._groups[0].read(patience, most_patience)
         fields: list[Any] = []
         for group in self._groups:
-            part = group.read(min(patience * 2 ** min(group.misses, 8), most_patience))
-            if part is None or len(self._groups) == 1:
-                return part
+            if (part := group.read(patience, most_patience)) is None:
+                return None
             fields += part
         return tuple(fields[place] for place in self._places)
 

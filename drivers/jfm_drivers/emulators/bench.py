@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from importlib import import_module
 
 from jfm_drivers.emulators import servo_table as at
 from jfm_drivers.emulators.chain import Chain
@@ -10,6 +11,7 @@ from jfm_drivers.emulators.device import Device, Quirks
 from jfm_drivers.emulators.faults import Injection, parse_fault
 from jfm_drivers.emulators.gloves import EMULATORS, GloveEmulator, WitMotionEmulator
 from jfm_drivers.emulators.servo import ServoEmulator
+from jfm_drivers.options import driver_options
 from jfm_drivers.sim.plant import Plant
 from jfm_drivers.sim.sensing import Sensing
 from jfm_rt.errors import BadInput
@@ -45,6 +47,7 @@ class Bench:
         self.sensing = sensing = Sensing(self.plant, seed=seed)
         self._seed, self._quirks = seed, quirks
         self.time = self._tidied = self.plant.time
+        self.first_torque_at = math.inf
         self.servos = [
             ServoEmulator(motor, *models[i % len(models)], quirks, self.time)
             for i, motor in enumerate(self.plant.servos)
@@ -64,7 +67,6 @@ class Bench:
         for glove in self.gloves:
             if factory and isinstance(glove, WitMotionEmulator):
                 glove.factory_reset()
-        self.first_torque_at = math.inf
         self._scheduled: list[Injection] = []
         for fault in faults:
             self.inject(fault)
@@ -103,6 +105,7 @@ class Bench:
     def _glove(self, settings: GloveSettings, angles: Measure, orientations: Measure) -> list[GloveEmulator]:
         if settings.driver not in EMULATORS:
             raise BadInput(f"Only these gloves are emulated: {', '.join(EMULATORS)}. Name one, or use --sim.")
+        driver_options(import_module(f"jfm_drivers.gloves.{settings.driver}").Options, settings)
         prints = settings.driver in ("line", "opengloves")
         gives_angles = prints and settings.options.get("values", "angles") == "angles"
         readings, ports = len(self.rig.joints if gives_angles else self.rig.phalanges), len(settings.ports)

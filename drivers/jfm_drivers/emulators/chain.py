@@ -117,9 +117,9 @@ class Chain(Device):
     def _obey_group(self, code: int, parameters: bytes) -> None:
         parts = list(_parts(code, parameters))
         if code in (SYNC_WRITE, BULK_WRITE):
-            for target, address, _, data in parts:
+            for target, address, _, written in parts:
                 for servo in self._listening.get(target, ()):
-                    servo.write(address, data)
+                    servo.write(address, written)
             return
         fast, currents = code == FAST_SYNC_READ, dict(zip(self.servos, self._currents()))
         joint = HEADER + struct.pack(

@@ -81,7 +81,8 @@ def parse_fault(text: str, rig: Rig) -> Injection:
     """NAME[:N][@SECONDS], with N counted from 1 in the rig file's order."""
     parts = re.fullmatch(r"([a-z-]+)(?::(\d{1,3}))?(?:@(\d+\.?\d*))?", text.strip())
     if not parts or parts[1] not in FAULTS:
-        raise BadInput(f"{text!r} is no fault. Give NAME[:N][@SECONDS], with one of: {', '.join(FAULTS)}.")
+        listing = "".join(f"\n  {name:<14} {kind.description}" for name, kind in FAULTS.items())
+        raise BadInput(f"{text!r} is no fault. Give NAME[:N][@SECONDS], with one of these names:{listing}")
     kind, number = FAULTS[parts[1]], int(parts[2] or 1)
     parts_of_rig = {
         "servo": len(rig.tendons),

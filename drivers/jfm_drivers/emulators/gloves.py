@@ -175,15 +175,14 @@ class LineEmulator(GloveEmulator):
 
 
 class OpenGlovesEmulator(GloveEmulator):
-    """As the stock firmware: one curl per finger, each from the first joint that the rig file maps to it."""
+    """As the stock firmware: one curl per finger, and no joint keys. All fingers curl together."""
 
     FULL_CURL_RAD = 1.0
 
     def _encode(self, values: Sequence[float], time: float) -> bytes:
-        full, keys = self._options.get("full_scale", 4095), self._options.get("keys", "ABCDE")
-        angles = {key.strip("(")[0]: angle for key, angle in reversed(list(zip(keys, values)))}
-        curls = {finger: min(max(angles.get(finger, 0) / self.FULL_CURL_RAD, 0), 1) for finger in "ABCDE"}
-        text = "".join(f"{finger}{round(full * curl)}" for finger, curl in curls.items())
+        full = self._options.get("full_scale", 4095)
+        curl = round(full * min(max(max(values) / self.FULL_CURL_RAD, 0), 1))
+        text = "".join(f"{finger}{curl}" for finger in "ABCDE")
         return f"{text}F{full // 2}G{full // 2}P0\n".encode()
 
 

@@ -1,6 +1,6 @@
 """The real drivers on emulated devices, joined in memory and on a virtual clock."""
 
-from functools import partial
+from functools import cached_property, partial
 
 from jfm_drivers.emulators.bench import Bench
 from jfm_drivers.sim.rigs import stock_rig_path
@@ -44,12 +44,9 @@ class MemoryWire:
 class VirtualBench(Bench):
     """A bench whose time passes only when someone waits on `clock`."""
 
-    _clock: VirtualClock | None = None
-
-    @property
+    @cached_property
     def clock(self) -> VirtualClock:
-        self._clock = self._clock or VirtualClock(self.time)
-        return self._clock
+        return VirtualClock(self.time)
 
     def connect(self, port: str, baud: int) -> MemoryWire:
         return MemoryWire(self, self.clock, port, baud)

@@ -112,7 +112,10 @@ class Server:
 
     def _obey(self, source: int) -> bool:
         """False once the source has ended."""
-        text = os.read(source, 4096).decode(errors="replace")
+        try:
+            text = os.read(source, 4096).decode(errors="replace")
+        except OSError:  # the keyboard, once this process is in the background
+            return False
         for line in text.split():
             try:
                 self._bench.inject(line)

@@ -18,7 +18,8 @@ from jfm_rt.rig import GloveSettings
 
 BOOT_S = 3.0  # opening its port restarts many a board
 LEAP = 0.25  # between lines, in [rad] or in a quaternion's component
-SETTLED = 3  # lines with as many numbers, before that count is taken for the board's
+# A count of numbers per line is the board's once this much has come with it: more than a boot message holds.
+SETTLED_LINES, SETTLED_NUMBERS = 3, 24
 HINT = "Check its cable and baud, and that its lines hold what `values` and `columns` say under [glove]."
 
 _SEPARATORS = b",;:=|/[](){}<>\"'"
@@ -28,7 +29,7 @@ _TO_SPACES = bytes.maketrans(_SEPARATORS, b" " * len(_SEPARATORS))
 class Options(Schema):
     values: Literal["angles", "euler", "quaternions"] = "angles"
     unit: Literal["deg", "rad"] | None = None
-    scale: float = Field(1.0, gt=0)  # turns a printed number, such as a raw count, into that unit
+    scale: float = Field(default=1.0, gt=0)  # turns a printed number, such as a raw count, into that unit
     columns: list[PositiveInt] = []  # which of a line's numbers to use, from 1 and in this order; else all
 
     @model_validator(mode="after")
@@ -59,7 +60,8 @@ class Decoder:
             return None
         if not self._count:
             self._counts[len(numbers)] += 1
-            self._count = len(numbers) if self._counts[len(numbers)] >= SETTLED else 0
+            if self._counts[len(numbers)] >= max(SETTLED_LINES, SETTLED_NUMBERS / len(numbers)):
+                self._count = len(numbers)
         if len(numbers) != self._count:
             return None
         if options.columns:

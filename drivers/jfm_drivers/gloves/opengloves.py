@@ -31,8 +31,8 @@ Key = Annotated[str, StringConstraints(pattern=r"^([A-E]|\([A-E](B|A[A-D])\))$")
 
 
 class Options(Schema):
-    keys: list[Key] = Field(["A", "B", "C", "D", "E"], min_length=1)  # one per value given
-    full_scale: int = Field(4095, gt=0)  # 1023 on an AVR board
+    keys: list[Key] = Field(default=["A", "B", "C", "D", "E"], min_length=1)  # one per value given
+    full_scale: int = Field(default=4095, gt=0)  # 1023 on an AVR board
 
 
 def decode(options: Options, line: bytes) -> Sequence[float] | None:

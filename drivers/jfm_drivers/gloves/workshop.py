@@ -28,7 +28,7 @@ BAUDS = (
     500_000,
     4800,
 )
-LISTENING_S = 0.6
+LISTENING_S = 0.4
 PARSERS: dict[str, Callable[[], Parser]] = {
     "witmotion": lambda: witmotion.WitParser(witmotion.Options()),
     "bno08x": lambda: bno08x.RvcParser(bno08x.Options()),
@@ -73,17 +73,27 @@ class Workshop:
 
     def _listen(self, wire: Wire, port: str, baud: int) -> FoundGlove | None:
         """Text or silence is given the time that a board takes to boot; noise is not."""
-        give_up = self._clock.now() + line.BOOT_S
-        while (data := wire.receive(give_up)) and (began := self._clock.now()) < give_up:
-            while self._clock.now() < began + LISTENING_S and not wire.lost:
-                data += wire.receive(began + LISTENING_S)
-            for driver, make_parser in PARSERS.items():
-                parser = make_parser()
-                readings = [reading for byte in data if (reading := parser.feed(bytes([byte])))]
-                if len(readings) > 1:
+        parsers = {driver: make_parser() for driver, make_parser in PARSERS.items()}
+        give_up = self._clock.now() + line.BOOT_S + LISTENING_S
+        while self._clock.now() < give_up and not wire.lost:
+            data = self._collect(wire)
+            for driver, parser in parsers.items():
+                # Once a parser has found its feet, a second spell gives the rate.
+                if _readings(parser, data) and (readings := _readings(parser, self._collect(wire))):
                     rate = len(readings) / LISTENING_S
                     slow = driver == "witmotion" and rate < FAST_ENOUGH_HZ
                     return FoundGlove(port, driver, baud, rate, readings[-1], slow)
-            if len(data) > 100 and sum(not 9 <= byte < 127 for byte in data) > len(data) / 4:
+            if len(data) > 50 and sum(not 9 <= byte < 127 for byte in data) > len(data) / 4:
                 break
         return None
+
+    def _collect(self, wire: Wire) -> bytes:
+        data, end = b"", self._clock.now() + LISTENING_S
+        while self._clock.now() < end and not wire.lost:
+            data += wire.receive(end)
+        return data
+
+
+def _readings(parser: Parser, data: bytes) -> list[Sequence[float]]:
+    """All of them: a parser gives only the newest of each piece."""
+    return [reading for at in range(0, len(data), 4) if (reading := parser.feed(data[at : at + 4]))]

@@ -56,6 +56,8 @@ def _examine(station: "Station", *, wired: bool, reboot: bool) -> Iterator["Find
         yield from checkup.guarded("Servo bus", lambda: workshop.examine(rig, reboot=reboot))
     else:
         yield from checkup.guarded("Servo bus", lambda: checkup.check_servos(station))
+    if wired:
+        yield from checkup.guarded("Leader", lambda: checkup.check_leader(station))
     yield from checkup.check_disk(station, Path.cwd())
     yield from checkup.guarded("Calibration", lambda: checkup.check_calibration(station))
     yield from checkup.guarded("Model", lambda: checkup.check_model(station))

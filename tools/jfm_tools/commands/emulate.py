@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -51,6 +50,7 @@ def command(
         _write_files(linked, folder / "rig.toml", source if calibrated else None, overwrite=overwrite)
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
+    signal.signal(signal.SIGTTIN, signal.SIG_IGN)  # else reading the keyboard stops a background job
     with suppress(KeyboardInterrupt), closing(Server(bench, folder, typer.echo)) as server:
         next_step = f"setup {folder}{' --hand' * hand}" if factory else f"doctor --rig {folder / 'rig.toml'}"
         typer.echo(
@@ -59,14 +59,7 @@ def command(
             f"Type a fault's name here, or write it to {folder / CONTROL}. Ctrl-C ends."
         )
         become_punctual()
-        server.serve(keyboard=0 if _has_keyboard() else None)
-
-
-def _has_keyboard() -> bool:
-    """Reading the terminal from the background would stop this process."""
-    with suppress(OSError):
-        return sys.stdin.isatty() and os.tcgetpgrp(0) == os.getpgrp()
-    return False
+        server.serve(keyboard=0 if os.isatty(0) else None)
 
 
 def _write_files(rig: "Rig", path: Path, calibrated_rig: Path | None, *, overwrite: bool) -> None:

@@ -160,7 +160,7 @@ def _real(named: list[Path], known: list[str]) -> Place:
     for skipped in refusals:
         typer.echo(f"Skipped: {skipped}")
     emulated = next(filter(is_served, [Path(port).parent for port in ports]), None)
-    return Place(ports, RealClock(), SerialWire, emulated and partial(inject, emulated))
+    return Place(ports, RealClock(), SerialWire, partial(inject, emulated) if emulated else None)
 
 
 @contextmanager

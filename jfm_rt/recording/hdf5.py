@@ -33,7 +33,7 @@ def opened(path: Path, content: BinaryIO | None = None) -> Iterator[Any]:
     except PermissionError as error:
         raise BadInput(f"Cannot read {path}: permission denied. Check its owner and mode.") from error
     # h5py turns the library's errors into any of these.
-    except (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+    except (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError, SystemError) as error:
         raise BadInput(f"{path} is damaged or is not a jfm-rt recording ({error}). {REMEDY}") from error
 
 

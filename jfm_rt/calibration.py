@@ -63,7 +63,9 @@ class Calibration(Schema):
     simulated: bool = False  # measured under --mock or --sim
     joints: list[str]
     tendons: list[TendonCalibration]
-    full_load: float = Field(1.0, gt=0, le=1)  # the load read when a servo stalls at its cap, if that was seen
+    full_load: float = Field(
+        1.0, gt=0, le=1
+    )  # the load read when a servo stalls at its cap, if that was seen
     # Set where current is no gauge of tension. Load then comes from goal less position, which is this at 1.
     full_lead_rad: float | None = Field(None, gt=0)
     glove: GloveCalibration

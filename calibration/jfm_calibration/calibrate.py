@@ -11,6 +11,7 @@ from jfm_calibration.first_fit import first_fit
 from jfm_calibration.glove import RawGlove
 from jfm_calibration.identify import identify
 from jfm_calibration.probe import PROBINGS, Probe
+from jfm_calibration.supply import regauged
 from jfm_calibration.survey import Findings, Survey
 from jfm_calibration.wiring import check_wiring
 from jfm_rt.arrays import Array
@@ -65,13 +66,18 @@ def calibrate(
     )
     for probing in PROBINGS:
         # With no fingers in it, the monitor does not judge the tendons by moment arms that are still guesses.
-        trace = run(station, known.model_copy(update={"fingers": []}), Probe(rig, known, probing, parked))
+        trace, full_load = run(
+            station, known.model_copy(update={"fingers": []}), Probe(rig, known, probing, parked)
+        )
+        known, trace = regauged(rig, known, trace)
         glove, parked = raw.with_hinges(known.glove, trace.time, trace.glove), np.zeros_like(parked)
         known = identify(
             rig, known.model_copy(update={"glove": glove}), trace, raw.joint_angles(glove, trace.glove)
         )
     created = datetime.now().astimezone().isoformat(timespec="seconds")
-    return known.model_copy(update={"created": created, "simulated": station.simulated})
+    return known.model_copy(
+        update={"created": created, "full_load": full_load, "simulated": station.simulated}
+    )
 
 
 def _mounted(

@@ -51,6 +51,14 @@ def describe(rig: Rig, new: Calibration, old: Calibration | None) -> Description
         f"noise {figure(lambda c: 1000 * c.glove.noise_rad, 1, ' mrad')}. "
         f"The finger follows a goal in {figure(lambda c: 1000 * max(f.lag_s for f in c.fingers), 0, ' ms')}.",
     ]
+    if new.full_lead_rad:
+        remarks.append(
+            "The servos report supply current, so load is judged by how far they trail their goals."
+        )
+    if new.full_load < 0.9:
+        remarks.append(
+            f"A servo stalled with its current at {new.full_load:.0%} of the cap. Recording stays below that."
+        )
     return Description(table, remarks + (_drift(rig, new, old) if old else []))
 
 
@@ -60,14 +68,12 @@ def _drift(rig: Rig, new: Calibration, old: Calibration) -> list[str]:
         for now, then in zip(new.fingers, old.fingers)
     ]
     where = f" ({rig.fingers[np.argmax(changes)].name!r}, the most)" if len(changes) > 1 else ""
-    lines = [
-        f"Since {old.created[:10] or 'the last calibration'}: the Jacobian changed by {max(changes):.0%}{where}."
-    ]
+    since = old.created[:10] or "the last calibration"
+    lines = [f"Since {since}, the Jacobian changed by {max(changes):.0%}{where}."]
     if bool(new.glove.mounts) == bool(old.glove.mounts):
         rest = [value for mount in new.glove.mounts for value in mount.rest] or new.glove.rest_rad
         moved = PoseReader(rig, old.glove, rest)(rest)[0]
         most = int(np.argmax(np.abs(moved)))
-        lines.append(
-            f"The glove's zero moved most at {rig.joint_names[most]!r}, by {math.degrees(moved[most]):+z.1f}°."
-        )
+        degrees = math.degrees(moved[most])
+        lines.append(f"The glove's zero moved most at {rig.joint_names[most]!r}, by {degrees:+z.1f}°.")
     return lines

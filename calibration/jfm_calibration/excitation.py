@@ -53,7 +53,7 @@ class Progress:
 
 
 class Excitation(Policy):
-    """Its result is the `Progress`. A trial that is cut short is played again whole, unless it is kept by key."""
+    """Its result is the `Progress`. A trial that is cut short is played again, unless a key keeps it."""
 
     trial = NO_TRIAL
 

@@ -1,7 +1,10 @@
 """From the survey to a rough calibration: good enough to put the finger under tension safely."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from jfm_calibration.supply import supply_gauge
 from jfm_calibration.survey import CLEAR_ANGLE, Findings
 from jfm_calibration.trace import Trace
 from jfm_rt.arrays import Array
@@ -47,14 +50,15 @@ def first_fit(rig: Rig, provisional: Calibration, found: Findings, joints: Array
         joints: Joint angles at every row of the survey's trace, in [rad].
     """
     trace = found.trace
+    lags = [servo_lag(trace, found.spinning, i) for i in range(len(rig.tendons))]
+    if full_lead := supply_gauge(rig, provisional, found, lags):
+        trace = replace(trace, load=(trace.goal - trace.q) / full_lead)
     tendons: dict[int, TendonCalibration] = {}
     fingers = []
     for finger in rig.fingers:
         knees, gives, bending = [], [], []
-        lags = [servo_lag(trace, found.spinning, i) for i in finger.tendons]
         for i in finger.tendons:
-            rows = found.pulls[i]
-            rows = slice(rows.start + (rows.stop - rows.start) // 10, rows.stop)  # past its spin-up
+            rows = found.steady_pull(i)
             q, load = found.ways[i] * trace.q[rows, i], found.ways[i] * trace.load[rows, i]
             reached = joints[found.holds[i]][:, finger.joints].mean(axis=0)
             size = float(np.linalg.norm(reached))
@@ -84,7 +88,7 @@ def first_fit(rig: Rig, provisional: Calibration, found: Findings, joints: Array
                 lag_s=max(lags) + FINGER_LAG_S,
             )
         )
-        for i, knee, stretch_rad, lag in zip(finger.tendons, knees, stretch, lags):
+        for i, knee, stretch_rad in zip(finger.tendons, knees, stretch):
             assumed, cap = provisional.tendons[i], rig.tendons[i].current_cap
             friction, drag = spool_friction(trace, found.spinning, i, assumed.direction)
             direction = assumed.direction * found.ways[i]
@@ -96,7 +100,9 @@ def first_fit(rig: Rig, provisional: Calibration, found: Findings, joints: Array
                 friction_a=friction * cap,
                 drag_a_s=drag * cap,
                 stretch_rad=stretch_rad,
-                servo_lag_s=lag,
+                servo_lag_s=lags[i],
             )
     in_order = [tendons[i] for i in sorted(tendons)]
-    return provisional.model_copy(update={"tendons": in_order, "fingers": fingers})
+    return provisional.model_copy(
+        update={"tendons": in_order, "fingers": fingers, "full_lead_rad": full_lead}
+    )

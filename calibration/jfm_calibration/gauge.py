@@ -18,8 +18,8 @@ class Gauge:
         self._linear = linear
         self._smoothing = min(1.0, linear.period / LOAD_SMOOTHING_S)
         self._reading = np.array(state.load)
-        self._full, self._stalled_for = np.ones(len(state.q)), np.zeros(len(state.q))
-        self.load = self._reading
+        self.full, self._stalled_for = linear.full_load, np.zeros(linear.servos)
+        self.load = self._reading / linear.unit
         self.behind = 0.0  # how far the slowest servo trails its goal beyond what is usual [rad]
 
     def update(self, state: State) -> None:
@@ -28,9 +28,11 @@ class Gauge:
         lead = np.subtract(state.goal, state.q)
         beyond = np.abs(lead - linear.yielding * self._reading) - 1.2 * linear.lag * speed
         self.behind = max(0.0, float(beyond.max()) - STALL_LEAD / 3)
-        stalled = (beyond > STALL_LEAD + 0.3 * linear.yielding) & (lead > 0) & (speed < STALL_SPEED)
+        stalled = (
+            (beyond > STALL_LEAD + 0.3 * linear.yielding) & (lead > 0) & (speed < STALL_SPEED) & state.fresh
+        )
         self._stalled_for = (self._stalled_for + linear.period) * stalled
         if (capped := self._stalled_for > STALL_S).any():
-            self._full[capped] = np.clip(self._reading, 0.7 * self._full, self._full)[capped]
+            self.full = float(np.clip(self._reading[capped].min(), 0.7 * self.full, self.full))
             self._stalled_for[capped] = 0.0
-        self.load = self._reading / self._full
+        self.load = self._reading / min(self.full, linear.unit)

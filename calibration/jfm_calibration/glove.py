@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -56,10 +57,10 @@ class RawGlove:
             now, then = values[4 * k : 4 * k + 4], since[4 * k : 4 * k + 4]
             cosine = abs(sum(a * b for a, b in zip(now, then))) / (math.hypot(*now) * math.hypot(*then))
             turns.append(2 * math.acos(min(1.0, cosine)))
-        return [abs(child - parent) for parent, child in zip(turns, turns[1:])]
+        return [abs(child - parent) for parent, child in pairwise(turns)]
 
     def zeroed(self, rows: Array) -> GloveCalibration:
-        """The calibration whose zero is the mean of these rows, with every sensor as the convention has it."""
+        """The calibration whose zero is the mean of these rows, with every sensor the usual way round."""
         if self.oriented:
             means = [self._rotations(rows, k).mean() for k in range(len(self.joints))]
             return GloveCalibration(mounts=[SensorMount(rest=r.as_quat(scalar_first=True)) for r in means])

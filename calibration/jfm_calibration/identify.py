@@ -33,7 +33,7 @@ LEAST_STRETCH = 0.02  # [rad]
 LEAST_TAUT = 0.15  # share of the run
 LEAST_MOTION = 0.005  # [rad]
 PRIOR_WEIGHT = 0.002
-TAUT_LOAD = 0.03
+TAUT_LOAD = 0.07  # share of the finger's higher loads
 MAX_DELAY_S = 0.25
 MAX_LAG_S = 0.4
 SECANT_S = 0.3
@@ -58,7 +58,9 @@ class Signals:
             return gaussian_filter1d(columns, SMOOTHING_S / STEP_S, axis=0)
 
         q, goal, load = (even(values[:, finger.tendons]) for values in (trace.q, trace.goal, trace.load))
-        taut = minimum_filter1d(load, round(3 * SMOOTHING_S / STEP_S), axis=0) > TAUT_LOAD
+        taut = minimum_filter1d(load, round(3 * SMOOTHING_S / STEP_S), axis=0) > TAUT_LOAD * np.quantile(
+            load, 0.95
+        )
         return cls(q, goal, load, even(joints[:, finger.joints]), taut)
 
 
@@ -116,7 +118,7 @@ def best_shift(misfit: Callable[[float], float], longest: float) -> float:
 
 
 def bending_of(signals: Signals, joints: Array, stretch: Array) -> Array:
-    """Joint angle per load, shape (n, m), midway between what friction makes of it in pulling and releasing."""
+    """Joint angle per load, shape (n, m), midway between pulling and releasing against friction."""
     taken_up = joints @ regress(joints, signals.q - stretch * signals.load)[0]
     steps = np.diff(taken_up, axis=0, prepend=0.0) / PRESLIDING
     sliding = [

@@ -54,6 +54,10 @@ class Player:
         self._glide(Move(self._floor.loads, TAKE_UP_S + self._servo.take_up_s))
         self.rest()
 
+    @property
+    def full_load(self) -> float:
+        return self._servo.gauge.full
+
     def play(self, slot: Slot) -> None:
         self._places.random = random = np.random.default_rng([self._seed, slot.index])
         protocol = PROTOCOLS[slot.protocol]

@@ -64,8 +64,8 @@ class Probe(Policy):
         for joint, angle in zip(self._rig.joints, state.joints):
             if not joint.limits[0] - RANGE_TOLERANCE < angle < joint.limits[1] + RANGE_TOLERANCE:
                 raise DeviceError(
-                    f"Joint {joint.name!r} left its range, at {math.degrees(angle):.0f}°. Check that the finger "
-                    "is free, that no sensor has slipped, and range_deg in the rig file."
+                    f"Joint {joint.name!r} left its range, at {math.degrees(angle):.0f}°. Check that "
+                    "the finger is free, that no sensor has slipped, and range_deg in the rig file."
                 )
         if state.elapsed >= self._end:
             if not self._slots:
@@ -75,5 +75,6 @@ class Probe(Policy):
             self._player.play(slot)
         return self._player.step(state)
 
-    def result(self) -> Trace:
-        return self._tracer.trace()
+    def result(self) -> tuple[Trace, float]:
+        """The trace, and the load that was read at a stall."""
+        return self._tracer.trace(), self._player.full_load if self._tracer else 1.0

@@ -11,6 +11,7 @@ from itertools import zip_longest
 from typing import Any
 
 from jfm_calibration.glove import RawGlove
+from jfm_calibration.linear import HARD_STOP
 from jfm_calibration.trace import Trace, Tracer
 from jfm_rt.errors import DeviceError, JfmError
 from jfm_rt.policy import Policy
@@ -28,7 +29,6 @@ MAX_LOAD = 0.7
 MAX_LEAD = 0.5  # [rad] by which a servo may trail its goal: a limit that holds with no current gauge at all
 PULL_ANGLE = 0.2  # [rad] that a joint is moved at most
 STILL_ANGLE, CLEAR_ANGLE = 0.01, 0.03  # [rad]
-HARD_STOP = 0.05  # a range that ends this near to rest is taken to end at a stop [rad]
 SMOOTHING_S = 0.04
 SPIN_UP_S = 0.12  # until then, current mostly accelerates the servo
 
@@ -58,6 +58,11 @@ class Findings:
     holds: dict[int, slice] = field(default_factory=dict)  # per tendon: held there
     releases: dict[int, slice] = field(default_factory=dict)  # per tendon: let go, while no other moved
     refusal: JfmError | None = None
+
+    def steady_pull(self, tendon: int) -> slice:
+        """Its pull, once the servo was up to speed."""
+        rows = self.pulls[tendon]
+        return slice(rows.start + (rows.stop - rows.start) // 10, rows.stop)
 
 
 def safe_angle(joint: Joint) -> float:

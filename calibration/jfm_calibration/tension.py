@@ -44,7 +44,7 @@ class JointBarrier:
         """Change goal speeds as little as lets no joint near its limit faster than it can be stopped."""
         linear = self._linear
         slowest, fastest = self._approach * (linear.low - joints), self._approach * (linear.high - joints)
-        for _ in range(2 * len(linear.fingers) + 1):
+        for _ in range(2 * len(linear.fingers) + 6):
             turning = linear.jacobian @ speed
             excess = turning - turning.clip(slowest, fastest)
             worst = np.abs(excess).argmax()
@@ -54,7 +54,7 @@ class JointBarrier:
         return speed
 
     def ease(self, joints: Array) -> Array:
-        """Pay-out speeds for the tendons that bend a joint past its limit, which helps even if joints stick."""
+        """Pay-out speeds for the tendons that bend a joint past its limit: a help even if joints stick."""
         linear = self._linear
         self._trend = self._trend + (joints - self._trend) * min(1.0, linear.period / TREND_S)
         heading = joints + (joints - self._trend) * linear.seen_after / TREND_S
@@ -97,7 +97,8 @@ class TensionServo:
         heading = load + np.maximum(load - self._trend, 0.0) * linear.lag / TREND_S
         room = np.where(self._loaded_by, self._top - heading, np.inf).min(axis=1)
 
-        speed = self._joints.steer(joints, linear.give @ rate + gain * (wanted - load))
+        speed = (linear.give @ rate + gain * (wanted - load)).clip(-linear.speed, linear.speed)
+        speed = self._joints.steer(joints, speed)
         # Pulls slow down for the heaviest tendon that they load, and pay-out as a tendon nears slack.
         near = np.maximum(room + OVERSHOOT, 0.0)
         speed = np.minimum(speed, gain * near * (1.5 + 12 * near))

@@ -17,6 +17,7 @@ class Trace:
     goal: Array  # (N, m) the goal in force when q was read [rad]
     load: Array  # (N, m)
     speed: Array  # (N, m) with the encoder's sign [rad/s]
+    current: Array  # (N, m) likewise [A]
     glove: Array  # (N, values) raw
 
 
@@ -29,8 +30,8 @@ class Tracer:
 
     def add(self, state: State) -> None:
         if state.fresh:
-            speed, glove = list(state.servos.velocity), list(state.glove.values)
-            self._rows.append((state.time, state.q, state.goal, state.load, speed, glove))
+            raw = map(list, (state.servos.velocity, state.servos.current, state.glove.values))
+            self._rows.append((state.time, state.q, state.goal, state.load, *raw))
 
     def trace(self) -> Trace:
         return Trace(*(np.array([row[k] for row in self._rows]) for k in range(len(fields(Trace)))))

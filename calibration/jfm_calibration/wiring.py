@@ -4,6 +4,7 @@ Fingers are routed in many ways, so an odd pattern alone is never held against o
 name, the last calibration, or another order that explains everything.
 """
 
+import json
 import re
 from itertools import permutations
 
@@ -19,7 +20,7 @@ from jfm_rt.rig import Finger, Rig, Tendon
 
 OPPOSED = -0.5  # correlation of neighbouring sensors over all pulls, below which one of them is reversed
 MIXED, UNIFORM = 0.15, 0.08  # share of a pull's joint motion that goes against the rest
-ALIKE = 0.95  # cosine between two pulls that are the same
+ALIKE, UNLIKE = 0.95, 0.85  # cosines between two pulls
 MOST_SENSORS = 6  # on one finger, for all their orders to be tried
 
 
@@ -74,7 +75,7 @@ def _check_fingers(rig: Rig, found: Findings, joints: Array) -> None:
             if drop > max(CLEAR_ANGLE, 0.6 * height, 3 * sizes[tendon.finger][0]):
                 raise Miswired(
                     f"Tendon {_label(tendon)} moves {name!r}, not {tendon.finger!r}. Correct the ids in the "
-                    "rig file; if all of that finger's tendons do so, correct the order of the glove's sensors."
+                    "rig file, or, if they are right, the order of the glove's sensors."
                 )
 
 
@@ -143,10 +144,13 @@ def _sensors_swapped(raw: RawGlove, sensors: list[int], order: list[int]) -> Mis
         for k, found in enumerate(order)
         if found != k
     ]
-    return Miswired(
-        f"Glove sensors are swapped: {', and '.join(moves)}. "
-        "List them from the palm outward under [glove] in the rig file, or exchange them on the finger."
-    )
+    remedy = "Exchange them on the finger, or their channels."
+    if len(ports := list(raw.rig.glove.ports)) == len(raw.joints):
+        for k, found in enumerate(order):
+            ports[sensors[k]] = raw.place(sensors[found])
+        listed = json.dumps(ports, ensure_ascii=False)
+        remedy = f"Exchange them on the finger, or under [glove] in the rig file set\nports = {listed}"
+    return Miswired(f"Glove sensors are swapped: {', and '.join(moves)}. {remedy}")
 
 
 def _tendons_swapped(tendons: list[Tendon], evidence: str) -> Miswired:
@@ -190,10 +194,10 @@ def _check_against(raw: RawGlove, finger: Finger, sensors: list[int], pulls: Arr
         moved = np.array(finger.tendons)[clear][order != np.arange(len(order))]
         evidence = "each does what another did at the last calibration (if that is meant, move its file away)"
         raise _tendons_swapped([raw.rig.tendons[i] for i in moved], evidence)
-    if not raw.oriented and (order := _reordering(_unit_rows(before.T), _unit_rows(pulls.T))) is not None:
-        if ((pulls[:, order] * before).sum(axis=1) > ALIKE).all() and (pulls * before).sum(
-            axis=1
-        ).min() < 0.85:
+    order = None if raw.oriented else _reordering(_unit_rows(before.T), _unit_rows(pulls.T))
+    if order is not None:
+        as_given, reordered = ((each * before).sum(axis=1).min() for each in (pulls, pulls[:, order]))
+        if as_given < UNLIKE and reordered > ALIKE:
             raise _sensors_swapped(raw, sensors, order.tolist())
 
 

@@ -21,6 +21,7 @@ from jfm_rt.safety import Alarm, Fault
 from jfm_rt.station import Station
 
 STEP_S = 0.0025
+PALM_DOWN = (0.0, 3.0, 0.0)
 TICK = math.tau / 4096
 
 
@@ -63,6 +64,7 @@ PHYSICS = {
     "soft": Physics(tendon_n_mm=3.5, slack_mm=(10.0, 8.0, 10.0), glove_hz=50.0, glove_noise=0.005),
     "stops": Physics(stop_rad=0.0, range_deg=(0.0, 90.0), glove_hz=200.0, glove_delay_s=0.008),
     "strong": Physics(newtons_per_amp=220.0, range_deg=(-20.0, 60.0), joint_friction=0.08),
+    "oversized": Physics(cap_ma=2500.0, newtons_per_amp=110.0),
     "poor gauge": Physics(gauge_power=1.5, current_noise_a=0.012, servo_friction_a=0.03),
     "weak gauge": Physics(gauge_scale=0.5),
     "slow servos": Physics(servo_lag_s=0.08, servo_yield_rad=0.4, servo_rad_s=2.5),
@@ -94,8 +96,9 @@ class OtherFinger:
         self.cap_force = p.newtons_per_amp * p.cap_ma / 1000
         self.peak_force, self.times, self.history = 0.0, [-1.0], [self.joints]
         self.frozen, self.sensor_order = False, list(range(len(self.joints)))
-        self._mounts = Rotation.from_rotvec(p.mounts_deg, degrees=True)
-        self._headings = Rotation.from_rotvec(np.outer(self._random.uniform(-3, 3, 3), [0, 0, 1]))
+        self._mounts = Rotation.from_rotvec(p.mounts_deg, degrees=True).as_quat(scalar_first=True).tolist()
+        headings = Rotation.from_rotvec(np.outer(self._random.uniform(-3, 3, 3), [0, 0, 1]))
+        self._headings = (headings * Rotation.from_rotvec(PALM_DOWN)).as_quat(scalar_first=True).tolist()
         self._seen = None
 
     @property
@@ -168,11 +171,11 @@ class OtherFinger:
         taken = math.floor(self._clock.now() * p.glove_hz + 1e-6) / p.glove_hz
         if self._seen is None or taken > self._seen.times[0]:
             self.advance()
-            values = self._seen.values if self.frozen and self._seen else self._measure(taken)
+            values = self._seen.values if self.frozen and self._seen else self.measure(taken)
             self._seen = GloveSample([taken] * (1 if p.glove == "angle" else len(self.joints)), values)
         return self._seen
 
-    def _measure(self, taken):
+    def measure(self, taken):
         p = self.physics
         joints = np.array(self.history[bisect_left(self.times, taken - p.glove_delay_s - STEP_S / 2)])
         if p.glove == "angle":
@@ -180,13 +183,24 @@ class OtherFinger:
             return (3.0 + signs * joints + self._random.normal(0, p.glove_noise, 3))[
                 self.sensor_order
             ].tolist()
-        turns = self._random.normal(0, p.glove_noise, (3, 3))
-        turns[:, 0] += np.cumsum(joints)
-        sensors = self._headings * PALM_DOWN * Rotation.from_rotvec(turns) * self._mounts
-        return sensors.as_quat(scalar_first=True)[self.sensor_order].ravel().tolist()
+        errors = self._random.normal(0, p.glove_noise, (3, 3)).tolist()
+        sensors = []
+        for angle, (x, y, z), heading, mount in zip(
+            joints.cumsum().tolist(), errors, self._headings, self._mounts
+        ):
+            bone = product((math.cos(angle / 2), math.sin(angle / 2), 0.0, 0.0), (1.0, x / 2, y / 2, z / 2))
+            sensors.append(product(product(heading, bone), mount))
+        return [value for k in self.sensor_order for value in sensors[k]]
 
 
-PALM_DOWN = Rotation.from_rotvec([0.0, 3.0, 0.0])
+def product(p, q):
+    (a, b, c, d), (w, x, y, z) = p, q
+    return (
+        a * w - b * x - c * y - d * z,
+        a * x + b * w + c * z - d * y,
+        a * y - b * z + c * w + d * x,
+        a * z + b * y - c * x + d * w,
+    )
 
 
 class OtherGlove:

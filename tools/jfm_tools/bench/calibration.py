@@ -1,5 +1,6 @@
 """Calibration and four minutes of recording on fingers that neither was tuned on, judged by the truth."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import mujoco
@@ -8,6 +9,7 @@ from scipy.optimize import minimize
 
 from jfm_calibration.calibrate import calibrate
 from jfm_calibration.excitation import Excitation
+from jfm_calibration.protocols import ROUND
 from jfm_drivers.sim.anatomy import stock_mjcf
 from jfm_drivers.sim.devices import GLOVE_RATE_HZ
 from jfm_drivers.sim.plant import Plant
@@ -109,13 +111,13 @@ class Verdict:
     slack: float  # share of the recording, of the slackest tendon
 
 
-def judge(rig: Rig, *, seconds: float = RECORDING_S) -> Verdict:
+def judge(rig: Rig, *, seconds: float = RECORDING_S, protocols: Sequence[str] = ROUND) -> Verdict:
     """Calibrate and record one simulated finger or hand. Raises `JfmError` on any fault."""
     plant = WatchedPlant(rig)
     station, _ = simulate(rig, seed=rig.mock.variation, plant=plant)
     calibration = calibrate(station)
     took, steps = station.clock.now(), len(plant.times)
-    policy = Excitation(rig, calibration, duration=seconds, seed=rig.mock.variation)
+    policy = Excitation(rig, calibration, duration=seconds, seed=rig.mock.variation, protocols=protocols)
     outcome, datasets, _ = run_offline(station, calibration, policy)
     if outcome.alarm:
         raise JfmError(str(outcome.alarm))
@@ -151,6 +153,7 @@ def measure(*, quick: bool) -> list[Row]:
         ("Reachable range not covered", "%", 20.0, [100 * (1 - v.coverage.min()) for v in verdicts]),
         ("Joint angle error, RMS", "mrad", 5.0, [1000 * v.angle_error.max() for v in verdicts]),
         ("Error of the glove's delay", "ms", 3.0, [1000 * abs(v.delay_error) for v in verdicts]),
+        ("Time with a tendon slack", "%", 5.0, [100 * v.slack for v in verdicts]),
     ]
     for measure, unit, limit, values in figures if verdicts else ():
         worst, note = float(max(values)), f"median {np.median(values):.1f}"

@@ -20,20 +20,23 @@ from jfm_rt.calibration import Calibration
 from jfm_rt.rig import Rig
 
 CLEARLY_BETTER = 0.7  # share of a plain gauge's misfit that is left
+HOLDING_SHARE = 0.7
 LEAST_LEAD = 0.003  # [rad] under a light load; a servo that yields less is no gauge either
 
 
 def supply_gauge(rig: Rig, provisional: Calibration, found: Findings, lags: Sequence[float]) -> float | None:
     """:math:`Y` in [rad], if that law explains the survey's steady pulls better than a plain gauge does."""
-    leads = [
-        found.ways[i] * (found.trace.goal - found.trace.q)[hold, i].mean() for i, hold in found.holds.items()
-    ]
-    if np.median(leads) < LEAST_LEAD:
-        return None
-    steady = np.zeros(found.trace.q.shape, dtype=bool)
+    trace, steady, signs = found.trace, np.zeros(found.trace.q.shape, dtype=bool), []
     for i, hold in found.holds.items():
-        steady[found.steady_pull(i), i] = steady[hold, i] = True
-    full_lead, misfit = _fit(rig, provisional, found.trace, lags, steady)
+        pull = found.steady_pull(i)
+        steady[pull, i] = steady[hold, i] = True
+        load, lead = found.ways[i] * trace.load[:, i], found.ways[i] * (trace.goal - trace.q)[hold, i]
+        signs.append((load[hold].mean(), load[pull][-5:].mean(), lead.mean()))
+    holding, pulling, lead = np.median(signs, axis=0)
+    # Winding current stays when a pull stops; supply current falls with the duty.
+    if holding > HOLDING_SHARE * pulling or lead < LEAST_LEAD:
+        return None
+    full_lead, misfit = _fit(rig, provisional, trace, lags, steady)
     return full_lead if misfit < CLEARLY_BETTER else None
 
 

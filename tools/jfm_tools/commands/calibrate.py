@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -60,15 +59,15 @@ def command(
         began = station.clock.now()
         calibration = calibrate(station, previous=previous, run=run, notify=notices.append)
         seconds = station.clock.now() - began
-    if not as_json:
-        _show(describe(station.rig, calibration, previous), notices)
-    verdict = f"Calibrated in {seconds:.0f} s. "
-    verdict += (
+    unsaid = [] if as_json else [*_lines(describe(station.rig, calibration, previous)), *notices]
+    verdict = (
         f"Saved to {path}." if path else "The built-in rig keeps its own calibration; --out saves this one."
     )
     if own and own.exists():
         if not (yes or overwrite):
+            _say(unsaid)
             confirm(f"Replace {own}?")
+            unsaid = []
         backup = own.with_suffix(".previous.json")
         with replacing(backup) as scratch:
             shutil.copyfile(own, scratch)
@@ -79,7 +78,7 @@ def command(
         figures = {"seconds": round(seconds, 1), "saved": path and str(path), "notices": notices}
         print(json.dumps(figures | {"calibration": calibration.model_dump(mode="json")}))
     else:
-        print(verdict)
+        _say([*unsaid, f"Calibrated in {seconds:.0f} s. {verdict}"])
 
 
 def _supervised(
@@ -102,11 +101,14 @@ class Interrupted(JfmError):
     exit_status = 3
 
 
-def _show(description: "Description", notices: list[str]) -> None:
+def _lines(description: "Description") -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*description.tendons)]
+    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in description.tendons]
+    return table + description.remarks
+
+
+def _say(lines: list[str]) -> None:
     from jfm_rt.terminal.panel import printable
 
-    widths = [max(map(len, column)) for column in zip(*description.tendons)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in description.tendons]
-    for line in [*lines, *description.remarks, *notices]:
-        print(printable(line))
-    sys.stdout.flush()
+    for line in lines:
+        print(printable(line), flush=True)

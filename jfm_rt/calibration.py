@@ -25,11 +25,12 @@ class TendonCalibration(Schema):
     id: int
     direction: Literal[1, -1]
     taut_rad: float  # encoder angle at which the tendon is just taut on the relaxed finger
-    friction_a: float = Field(0.0, ge=0)  # current that turns the slack spool at any speed
+    friction_a: float = Field(default=0.0, ge=0)  # current that turns the slack spool at any speed
     drag_a_s: float = 0.0  # further current per rad/s, as sampled: late in a tick it can be below zero
-    stretch_rad: float = Field(0.5, gt=0)  # spool angle from taut to full load with the finger held still
-    yield_rad: float = Field(0.0, ge=0)  # how far the servo trails its goal at full load
-    servo_lag_s: float = Field(0.0, ge=0, le=1)  # and how long it trails a moving goal
+    # Spool angle from taut to full load with the finger held still.
+    stretch_rad: float = Field(default=0.5, gt=0)
+    yield_rad: float = Field(default=0.0, ge=0)  # how far the servo trails its goal at full load
+    servo_lag_s: float = Field(default=0.0, ge=0, le=1)  # and how long it trails a moving goal
 
 
 class SensorMount(Schema):
@@ -43,8 +44,8 @@ class GloveCalibration(Schema):
     mounts: list[SensorMount] = []  # orientation gloves: one per phalanx
     rest_rad: list[float] = []  # angle gloves: the reading of each joint on the relaxed finger
     signs: list[Literal[1, -1]] = []  # angle gloves: -1 where the reading falls with flexion
-    noise_rad: float = Field(0.0, ge=0)  # standard deviation of a joint angle at rest
-    delay_s: float = Field(0.0, ge=0, le=0.5)  # age of the pose in a sample as the loop reads it
+    noise_rad: float = Field(default=0.0, ge=0)  # standard deviation of a joint angle at rest
+    delay_s: float = Field(default=0.0, ge=0, le=0.5)  # age of the pose in a sample as the loop reads it
 
 
 class FingerCalibration(Schema):
@@ -67,7 +68,7 @@ class Calibration(Schema):
         1.0, gt=0, le=1
     )  # the load read when a servo stalls at its cap, if that was seen
     # Set where current is no gauge of tension. Load then comes from goal less position, which is this at 1.
-    full_lead_rad: float | None = Field(None, gt=0)
+    full_lead_rad: float | None = Field(default=None, gt=0)
     glove: GloveCalibration
     fingers: list[FingerCalibration] = []  # empty only while calibrating
 

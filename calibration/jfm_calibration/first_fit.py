@@ -95,7 +95,7 @@ def first_fit(rig: Rig, provisional: Calibration, found: Findings, joints: Array
             tendons[i] = TendonCalibration(
                 name=assumed.name,
                 id=assumed.id,
-                direction=direction,
+                direction=1 if direction > 0 else -1,
                 taut_rad=assumed.taut_rad + direction * knee,
                 friction_a=friction * cap,
                 drag_a_s=drag * cap,

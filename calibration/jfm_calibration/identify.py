@@ -35,6 +35,7 @@ LEAST_MOTION = 0.005  # [rad]
 PRIOR_WEIGHT = 0.002
 TAUT_LOAD = 0.07  # share of the finger's higher loads
 MAX_DELAY_S = 0.25
+ROUGH_ERROR_S = 0.02
 MAX_LAG_S = 0.4
 SECANT_S = 0.3
 
@@ -55,7 +56,7 @@ class Signals:
 
         def even(values: Array) -> Array:
             columns = np.stack([np.interp(grid, trace.time, column) for column in values.T], axis=1)
-            return gaussian_filter1d(columns, SMOOTHING_S / STEP_S, axis=0)
+            return np.asarray(gaussian_filter1d(columns, SMOOTHING_S / STEP_S, axis=0))
 
         q, goal, load = (even(values[:, finger.tendons]) for values in (trace.q, trace.goal, trace.load))
         taut = minimum_filter1d(load, round(3 * SMOOTHING_S / STEP_S), axis=0) > TAUT_LOAD * np.quantile(
@@ -80,7 +81,7 @@ def change(values: Array, seconds: float) -> Array:
 
 def throughout(mask: Array, seconds: float) -> Array:
     """Which rows of `change` have `mask` true from end to end."""
-    return change(np.cumsum(~mask, axis=0), seconds) == 0
+    return np.logical_not(change(np.cumsum(~mask, axis=0), seconds))
 
 
 def regress(terms: Array, values: Array) -> tuple[Array, float]:
@@ -111,9 +112,23 @@ def tendon_law(signals: Signals, delay: float) -> tuple[Array, float]:
     return np.array(stretches), misfit
 
 
-def best_shift(misfit: Callable[[float], float], longest: float) -> float:
-    coarse = min(np.arange(0.0, longest, 0.02).tolist(), key=misfit)
-    bounds = (max(0.0, coarse - 0.02), coarse + 0.02)
+def rough_delay(fingers: list[Signals]) -> float:
+    """By the law solved for the spool angle, which is less exact but has no false fit at the joints' lag."""
+
+    def misfit(delay: float) -> float:
+        total = 0.0
+        for each in fingers:
+            terms = change(np.hstack([ahead(each.joints, delay), each.load]), LAW_S)
+            total += np.log(regress(terms, change(each.q, LAW_S))[1])
+        return total
+
+    return best_shift(misfit, 0.0, MAX_DELAY_S)
+
+
+def best_shift(misfit: Callable[[float], float], shortest: float, longest: float) -> float:
+    grid, spacing = np.linspace(shortest, longest, 13, retstep=True)
+    coarse = min(grid.tolist(), key=misfit)
+    bounds = max(shortest, coarse - spacing), min(longest, coarse + spacing)
     return float(minimize_scalar(misfit, bounds=bounds, method="bounded", options={"xatol": 2e-4}).x)
 
 
@@ -165,10 +180,12 @@ def fit_finger(rig: Rig, finger: Finger, signals: Signals, delay: float) -> tupl
     )
     bending = bending_of(signals, joints, stretch)
     caps = np.array([rig.tendons[i].current_cap for i in finger.tendons])
-    rows = throughout(signals.taut.all(axis=1), SECANT_S)
+    rows = throughout(signals.taut, SECANT_S).all(axis=1)
     jacobian = regress(change(signals.q, SECANT_S)[rows], change(joints, SECANT_S)[rows])[0].T
     goals = change(signals.goal, SECANT_S)[rows]
-    lag = best_shift(lambda lag: regress(goals, change(ahead(joints, lag), SECANT_S)[rows])[1], MAX_LAG_S)
+    lag = best_shift(
+        lambda lag: regress(goals, change(ahead(joints, lag), SECANT_S)[rows])[1], 0.0, MAX_LAG_S
+    )
     linear = FingerCalibration(
         name=finger.name,
         jacobian=jacobian.tolist(),
@@ -184,7 +201,9 @@ def identify(rig: Rig, rough: Calibration, trace: Trace, joints: Array) -> Calib
     signals = [Signals.of(trace, joints, finger) for finger in rig.fingers]
     for finger, each in zip(rig.fingers, signals):
         _check_answered(rig, finger, each)
-    delay = best_shift(lambda delay: sum(tendon_law(each, delay)[1] for each in signals), MAX_DELAY_S)
+    near = rough_delay(signals)
+    window = max(0.0, near - ROUGH_ERROR_S), near + ROUGH_ERROR_S
+    delay = best_shift(lambda delay: sum(tendon_law(each, delay)[1] for each in signals), *window)
     tendons, fingers = list(rough.tendons), []
     for finger, each in zip(rig.fingers, signals):
         linear, stretches = fit_finger(rig, finger, each, delay)

@@ -15,6 +15,7 @@ from jfm_rt.errors import DeviceError
 from jfm_rt.policy import Policy
 from jfm_rt.rig import Rig
 from jfm_rt.state import State
+from jfm_rt.terminal.panel import clock_time
 
 RANGE_TOLERANCE = math.radians(4)
 
@@ -50,6 +51,8 @@ class Probe(Policy):
         self._rig, self._expected = rig, expected
         self._player, self._tracer = Player(LinearRig(rig, rough, probing.reach), seed=0), Tracer()
         self._title, self._slots, self._end = probing.title, list(probing.slots), 0.0
+        to_go = PROBINGS[PROBINGS.index(probing) :]
+        self._seconds_to_go, self._shown = sum(slot.seconds for each in to_go for slot in each.slots), 0.0
 
     def start(self, state: State) -> None:
         if max(map(abs, np.subtract(state.q, self._expected))) > math.pi:
@@ -67,6 +70,9 @@ class Probe(Policy):
                     f"Joint {joint.name!r} left its range, at {math.degrees(angle):.0f}°. Check that "
                     "the finger is free, that no sensor has slipped, and range_deg in the rig file."
                 )
+        if state.elapsed >= self._shown:
+            self._shown += 1.0
+            self.emit("status", left=clock_time(self._seconds_to_go - state.elapsed))
         if state.elapsed >= self._end:
             if not self._slots:
                 return None

@@ -96,7 +96,7 @@ class Survey(Policy):
 
     def _survey(self) -> Task:
         found, fingers = self._found, self._rig.fingers
-        self.emit("status", stage="feeling for each tendon")
+        self.emit("status", stage="feeling for each tendon", left="about a minute")
         yield from self._wait(0.3)
         yield from together(self._touch_all(finger) for finger in fingers)
         self.emit("status", stage="zeroing the glove")

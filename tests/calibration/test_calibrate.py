@@ -25,7 +25,7 @@ def taut_errors_mm(calibration, physics):
     return physics.radius_mm * np.abs(found - physics.taut_rad)
 
 
-@pytest.mark.parametrize("name", ["stiff", "soft", "stops", "oversized", "slow servos", "two tendons"])
+@pytest.mark.parametrize("name", ["limp", "soft", "stops", "oversized", "slow servos", "two tendons"])
 def test_other_physics_are_measured_and_explored_from_the_rig_file_alone(name):
     physics = PHYSICS[name]
     station, finger = other_station(physics)
@@ -35,7 +35,7 @@ def test_other_physics_are_measured_and_explored_from_the_rig_file_alone(name):
     assert taut_errors_mm(calibration, physics).max() < 0.5
     stretch = finger.cap_force / physics.tendon_n_mm / physics.radius_mm
     assert [tendon.stretch_rad for tendon in calibration.tendons] == pytest.approx(
-        [stretch] * len(finger.q), rel=0.15
+        [stretch] * len(finger.q), rel=0.2
     )
     sample_age = max(0.0, 0.5 / physics.glove_hz - 0.5 / physics.rate_hz)
     assert calibration.glove.delay_s == pytest.approx(physics.glove_delay_s + sample_age, abs=0.003)

@@ -64,6 +64,7 @@ PHYSICS = {
     "soft": Physics(tendon_n_mm=3.5, slack_mm=(10.0, 8.0, 10.0), glove_hz=50.0, glove_noise=0.005),
     "stops": Physics(stop_rad=0.0, range_deg=(0.0, 90.0), glove_hz=200.0, glove_delay_s=0.008),
     "strong": Physics(newtons_per_amp=220.0, range_deg=(-20.0, 60.0), joint_friction=0.08),
+    "limp": Physics(joint_nm_rad=(0.08, 0.05, 0.03), tendon_n_mm=30.0),
     "oversized": Physics(cap_ma=2500.0, newtons_per_amp=110.0),
     "poor gauge": Physics(gauge_power=1.5, current_noise_a=0.012, servo_friction_a=0.03),
     "weak gauge": Physics(gauge_scale=0.5),

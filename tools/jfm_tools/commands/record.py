@@ -66,7 +66,8 @@ def command(
     given = {name: v for name, v in {"duration": duration, "seed": seed, "protocols": protocol}.items() if v}
     with open_station(rig, port=port, mock=mock, sim=sim, hand=hand, seed=seed) as station:
         calibration = station.calibration()
-        settings, progress = {"duration": DEFAULT_S, "seed": 0, "protocols": list(ROUND)} | given, None
+        settings: dict[str, Any] = {"duration": DEFAULT_S, "seed": 0, "protocols": list(ROUND)} | given
+        progress = None
         if resume:
             settings, progress = _interrupted(out, calibration, given)
         policy = Excitation(station.rig, calibration, progress=progress, **settings)

@@ -64,9 +64,8 @@ class Calibration(Schema):
     simulated: bool = False  # measured under --mock or --sim
     joints: list[str]
     tendons: list[TendonCalibration]
-    full_load: float = Field(
-        1.0, gt=0, le=1
-    )  # the load read when a servo stalls at its cap, if that was seen
+    # The load that was read when a servo stalled at its cap, if that was seen.
+    full_load: float = Field(default=1.0, gt=0, le=1)
     # Set where current is no gauge of tension. Load then comes from goal less position, which is this at 1.
     full_lead_rad: float | None = Field(default=None, gt=0)
     glove: GloveCalibration

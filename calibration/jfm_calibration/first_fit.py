@@ -1,6 +1,6 @@
 """From the survey to a rough calibration: good enough to put the finger under tension safely."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from jfm_rt.state import SLIDING_SPEED
 
 CLEAR_LOAD = 0.12
 STRETCH_SHARE = 0.07  # of a free finger's give; a low guess, since the tension loop's gain rises with it
+LEAST_LOAD = 0.3  # taken to come of pulling through all of the travel, where the current showed less
 FINGER_LAG_S = 0.03
 MAX_LAG_S = 0.4
 
@@ -43,6 +44,48 @@ def servo_lag(trace: Trace, rows: slice, i: int) -> float:
     return float(np.clip((trace.goal - trace.q)[rows, i] @ speed / (speed @ speed + 1e-9), 0.0, MAX_LAG_S))
 
 
+@dataclass(frozen=True)
+class Pull:
+    """What one tendon did alone."""
+
+    taut: float  # where it came taut, from its start [rad]
+    give: float  # spool angle per load [rad]
+    bending: Array  # its finger's joint angles per load [rad]
+
+
+def fit_pull(trace: Trace, found: Findings, i: int, joints: Array, travel: float) -> Pull:
+    """`joints` are the angles of tendon `i`'s finger at every row, in [rad]."""
+    rows, way = found.steady_pull(i), found.ways[i]
+    q, load = way * trace.q[rows, i], way * trace.load[rows, i]
+    reached = joints[found.holds[i]].mean(axis=0)
+    knee, slope = find_knee(q, load)
+    if np.linalg.norm(reached) > CLEAR_ANGLE:
+        seen = find_knee(q, joints[rows] @ reached)[0]
+        # Sticking joints answer late, and the current early only where it rose well above its noise.
+        knee = min(seen, knee) if slope * (q[-1] - knee) > CLEAR_LOAD else seen
+        slope = np.polyfit(np.maximum(0.0, q - knee), load, 1)[0]
+    give = 1 / max(slope, LEAST_LOAD / travel)
+    held = way * trace.q[found.holds[i], i].mean()
+    return Pull(knee, give, reached * give / max(held - knee, 1e-3))
+
+
+def guess_finger(name: str, pulls: list[Pull], lag: float) -> tuple[FingerCalibration, Array]:
+    """The finger's matrices, and its tendons' stretch."""
+    gives, bending = np.array([pull.give for pull in pulls]), np.array([pull.bending for pull in pulls]).T
+    stretch = np.minimum(gives, STRETCH_SHARE * gives.max())
+    # By virtual work a tendon's moment arms are its bending times the joints' stiffness, here one number.
+    squares = (bending**2).sum(axis=0)
+    arms = bending.T * (squares @ (gives - stretch)) / (squares @ squares)
+    linear = FingerCalibration(
+        name=name,
+        jacobian=(bending @ np.linalg.inv(arms @ bending + np.diag(stretch))).tolist(),
+        moment_arms=arms.tolist(),
+        bending=bending.tolist(),
+        lag_s=lag,
+    )
+    return linear, stretch
+
+
 def first_fit(rig: Rig, provisional: Calibration, found: Findings, joints: Array) -> Calibration:
     """Find the taut points, and guess the finger's linear behaviour from each tendon's pull alone.
 
@@ -53,56 +96,25 @@ def first_fit(rig: Rig, provisional: Calibration, found: Findings, joints: Array
     lags = [servo_lag(trace, found.spinning, i) for i in range(len(rig.tendons))]
     if full_lead := supply_gauge(rig, provisional, found, lags):
         trace = replace(trace, load=(trace.goal - trace.q) / full_lead)
-    tendons: dict[int, TendonCalibration] = {}
-    fingers = []
+    tendons, fingers = list(provisional.tendons), []
     for finger in rig.fingers:
-        knees, gives, bending = [], [], []
-        for i in finger.tendons:
-            rows = found.steady_pull(i)
-            q, load = found.ways[i] * trace.q[rows, i], found.ways[i] * trace.load[rows, i]
-            reached = joints[found.holds[i]][:, finger.joints].mean(axis=0)
-            size = float(np.linalg.norm(reached))
-            knee, slope = find_knee(q, load)
-            if size > CLEAR_ANGLE:
-                seen = find_knee(q, joints[rows][:, finger.joints] @ reached)[0]
-                # Sticking joints answer late, and the current early only where it rose well above its noise.
-                knee = min(seen, knee) if slope * (q[-1] - knee) > CLEAR_LOAD else seen
-                slope = np.polyfit(np.maximum(0.0, q - knee), load, 1)[0]
-            # No finger is so soft that all of the travel would take up less than a third of the cap.
-            give = 1 / max(slope, 0.3 / rig.tendons[i].travel)
-            held = found.ways[i] * trace.q[found.holds[i], i].mean()
-            knees.append(knee)
-            gives.append(give)
-            bending.append(reached * give / max(held - knee, 1e-3))
-        stretch = np.minimum(gives, STRETCH_SHARE * max(gives))
-        bends = np.array(bending).T
-        # By virtual work a tendon's moment arms are its bending times the joints' stiffness, here one number.
-        squares = (bends**2).sum(axis=0)
-        arms = bends.T * (squares @ (gives - stretch)) / (squares @ squares)
-        fingers.append(
-            FingerCalibration(
-                name=finger.name,
-                jacobian=(bends @ np.linalg.inv(arms @ bends + np.diag(stretch))).tolist(),
-                moment_arms=arms.tolist(),
-                bending=bends.tolist(),
-                lag_s=max(lags) + FINGER_LAG_S,
-            )
-        )
-        for i, knee, stretch_rad in zip(finger.tendons, knees, stretch):
-            assumed, cap = provisional.tendons[i], rig.tendons[i].current_cap
+        pulls = [
+            fit_pull(trace, found, i, joints[:, finger.joints], rig.tendons[i].travel) for i in finger.tendons
+        ]
+        linear, stretch = guess_finger(finger.name, pulls, max(lags) + FINGER_LAG_S)
+        fingers.append(linear)
+        for i, pull, stretch_rad in zip(finger.tendons, pulls, stretch):
+            assumed, cap = tendons[i], rig.tendons[i].current_cap
             friction, drag = spool_friction(trace, found.spinning, i, assumed.direction)
             direction = assumed.direction * found.ways[i]
             tendons[i] = TendonCalibration(
                 name=assumed.name,
                 id=assumed.id,
                 direction=1 if direction > 0 else -1,
-                taut_rad=assumed.taut_rad + direction * knee,
+                taut_rad=assumed.taut_rad + direction * pull.taut,
                 friction_a=friction * cap,
                 drag_a_s=drag * cap,
                 stretch_rad=stretch_rad,
                 servo_lag_s=lags[i],
             )
-    in_order = [tendons[i] for i in sorted(tendons)]
-    return provisional.model_copy(
-        update={"tendons": in_order, "fingers": fingers, "full_lead_rad": full_lead}
-    )
+    return provisional.model_copy(update={"tendons": tendons, "fingers": fingers, "full_lead_rad": full_lead})

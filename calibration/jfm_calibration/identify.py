@@ -54,9 +54,13 @@ class Signals:
     def of(cls, trace: Trace, joints: Array, finger: Finger) -> "Signals":
         grid = np.arange(trace.time[0], trace.time[-1], STEP_S)
 
+        # A slow glove's steps must be smoothed away, or they would pass for stretch.
+        samples = 1 + np.count_nonzero(np.diff(joints[:, finger.joints], axis=0).any(axis=1))
+        smoothing = np.clip(0.55 * np.ptp(trace.time) / samples, SMOOTHING_S, 2 * SMOOTHING_S)
+
         def even(values: Array) -> Array:
             columns = np.stack([np.interp(grid, trace.time, column) for column in values.T], axis=1)
-            return np.asarray(gaussian_filter1d(columns, SMOOTHING_S / STEP_S, axis=0))
+            return np.asarray(gaussian_filter1d(columns, smoothing / STEP_S, axis=0))
 
         q, goal, load = (even(values[:, finger.tendons]) for values in (trace.q, trace.goal, trace.load))
         taut = minimum_filter1d(load, round(3 * SMOOTHING_S / STEP_S), axis=0) > TAUT_LOAD * np.quantile(

@@ -19,7 +19,9 @@ class Guard:
     interval leaves it never empty: a goal that starts out of range comes back at top speed, without a jump.
     """
 
-    def __init__(self, rig: Rig) -> None:
+    def __init__(self, rig: Rig, *, full_load: float = 1.0) -> None:
+        """`full_load` is what the gauge reads when a servo stalls at its cap."""
+        self._heavy = HEAVY_LOAD * full_load
         self._period = 1 / rig.rate_hz
         self._limits = [(tendon.travel, tendon.speed * self._period) for tendon in rig.tendons]
         self._smoothing = min(1.0, self._period / LOAD_TIME_S)
@@ -34,7 +36,7 @@ class Guard:
             held += self._smoothing * (load - held)
             # Conditionals, not min and max: this runs every tick, and they are three times quicker.
             high = q + MAX_LEAD if q + MAX_LEAD < travel else travel
-            if held > HEAVY_LOAD and goal - EASING * reach < high:
+            if held > self._heavy and goal - EASING * reach < high:
                 high = goal - EASING * reach
             low = -travel if -travel < high else high
             slowest, fastest = goal - reach, goal + reach

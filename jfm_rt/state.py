@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from jfm_rt.calibration import Calibration
 from jfm_rt.devices import GloveSample, ServoSample
 from jfm_rt.pose import PoseReader
-from jfm_rt.rig import Rig
+from jfm_rt.rig import Finger, Rig
 
 SLIDING_SPEED = 0.1  # [rad/s] above which a servo's friction is fully developed
 
@@ -29,6 +29,14 @@ class State:
     lower: list[float] = field(default_factory=list)  # the guard's box on the next goal [rad]
     upper: list[float] = field(default_factory=list)
 
+    def part(self, finger: Finger) -> "State":
+        """The state of one finger of a hand. The raw samples stay whole."""
+        per_tendon = (self.q, self.load, self.goal, self.lower, self.upper)
+        q, load, goal, lower, upper = [[values[i] for i in finger.tendons] for values in per_tendon]
+        joints, x = [self.joints[i] for i in finger.joints], [self.x[i] for i in finger.pose]
+        head = self.servos, self.glove, self.time, self.elapsed, self.dt, self.fresh
+        return State(*head, q, load, joints, x, goal, lower, upper)
+
 
 class Converter:
     """Applies a calibration: raw samples to `State`, and goals back to encoder angles."""
@@ -41,6 +49,8 @@ class Converter:
             (measured.direction / tendon.current_cap, measured.friction_a, measured.drag_a_s)
             for measured, tendon in zip(calibration.tendons, rig.tendons)
         ]
+        full_lead = calibration.full_lead_rad
+        self._amps_per_lead = [1 / (scale * full_lead) for scale, _, _ in self._gauges] if full_lead else []
 
     def first_state(self, servos: ServoSample, glove: GloveSample) -> State:
         state = State(servos, glove)
@@ -54,11 +64,13 @@ class Converter:
         if servos is not None:
             state.servos = servos
             state.q = [sign * (a - taut) for a, taut, sign in zip(servos.angle, self.taut, self.directions)]
+            currents = servos.current
+            if self._amps_per_lead:
+                leads = zip(self._amps_per_lead, state.goal or state.q, state.q)
+                currents = [amps * (goal - q) for amps, goal, q in leads]
             state.load = [
                 scale * (current - drag * speed - friction * speed / (abs(speed) + SLIDING_SPEED))
-                for current, speed, (scale, friction, drag) in zip(
-                    servos.current, servos.velocity, self._gauges
-                )
+                for current, speed, (scale, friction, drag) in zip(currents, servos.velocity, self._gauges)
             ]
         if glove is not state.glove:
             state.glove = glove

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from jfm_rt.arrays import Array
 from jfm_rt.calibration import Calibration
 from jfm_rt.control.target import Trajectory
-from jfm_rt.field.model import Field
 from jfm_rt.pose import pose_from_joints
 from jfm_rt.rig import Rig
 
@@ -17,14 +15,7 @@ STEP_S = 2.0
 RISE_S = 1.5
 
 
-class Repeating(Trajectory):
-    """Rises smoothly from the relaxed pose, and repeats for ever."""
-
-    def ahead(self, times: Array) -> Array:
-        return super().ahead(np.where(times < PERIOD_S, times, PERIOD_S + times % PERIOD_S))
-
-
-def named_target(name: str, rig: Rig, calibration: Calibration, field: Field | None = None, *, seed: int) -> Trajectory | None:
+def named_target(name: str, rig: Rig, calibration: Calibration, *, seed: int) -> Trajectory | None:
     """The poses that independent tendon loads would give; None if `name` is not one of `NAMES`."""
     if name not in NAMES:
         return None
@@ -42,4 +33,6 @@ def named_target(name: str, rig: Rig, calibration: Calibration, field: Field | N
     for finger, linear in zip(rig.fingers, calibration.fingers):
         joints[:, finger.joints] = loads[:, finger.tendons] @ np.transpose(linear.bending)
     low, high = CLEARANCE * np.array([joint.limits for joint in rig.joints]).T
-    return Repeating(times, joints.clip(low, high) @ pose_from_joints(rig).T, duration=np.inf)
+    return Trajectory(
+        times, joints.clip(low, high) @ pose_from_joints(rig).T, duration=np.inf, repeat=PERIOD_S
+    )

@@ -28,19 +28,37 @@ class Target:
 
 
 class Trajectory(Target):
-    """Straight lines between poses (N, d) at rising times (N,); before and after, it holds its ends."""
+    """Straight lines between poses (N, d) at rising times (N,). Before them it holds the first pose; after
+    them it holds the last, or with `repeat` goes through its last `repeat` seconds again and again."""
 
-    def __init__(self, times: Array, poses: Array, *, duration: float | None = None) -> None:
-        self.times, self.poses = times, poses
-        self.duration = float(times[-1]) if duration is None else duration
+    def __init__(
+        self, times: Array, poses: Array, *, duration: float | None = None, repeat: float = 0.0
+    ) -> None:
+        self.times, self.poses, self._repeat = times, poses, repeat
+        self._first, self._last = float(times[0]), float(times[-1])
+        self.duration = self._last if duration is None else duration
         self._slopes = np.diff(poses, axis=0, append=poses[-1:]) / np.diff(times, append=np.inf)[:, None]
+        self._segment: tuple[float, float, list[tuple[float, float]]] = (math.inf, -math.inf, [])
 
     def now(self, state: State) -> list[float]:
-        pose: list[float] = self.ahead(np.array([state.elapsed]))[0].tolist()
-        return pose
+        time = max(state.elapsed - self._rewind(state.elapsed), self._first)
+        start, end, lines = self._segment
+        if not start <= time < end:
+            row = int(self.times.searchsorted(time, "right"))
+            start, end = self.times.item(row - 1), self.times.item(row) if time < self._last else math.inf
+            lines = list(zip(self.poses[row - 1].tolist(), self._slopes[row - 1].tolist()))
+            self._segment = start, end, lines
+        return [pose + slope * (time - start) for pose, slope in lines]
 
     def ahead(self, times: Array) -> Array:
-        times = np.maximum(times, self.times[0])
-        rows = self.times.searchsorted(times, side="right") - 1
-        poses: Array = self.poses[rows] + self._slopes[rows] * (times - self.times[rows])[:, None]
+        times = np.maximum(times - self._rewind(times.item(0)), self._first)
+        rows = self.times.searchsorted(times, "right") - 1
+        poses: Array = (
+            self.poses.take(rows, 0) + self._slopes.take(rows, 0) * (times - self.times[rows])[:, None]
+        )
         return poses
+
+    def _rewind(self, time: float) -> float:
+        """Whole repeats to take off, early enough that a look ahead still finds poses."""
+        late = time - (self._last - self._repeat / 4)
+        return math.ceil(late / self._repeat) * self._repeat if self._repeat and late > 0 else 0.0

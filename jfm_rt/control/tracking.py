@@ -1,22 +1,33 @@
-"""The policy behind `run`: follow a target with a controller."""
+"""The policy behind `run`: take up the slack, then follow a target with one controller per finger."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from jfm_rt.arrays import Array
 from jfm_rt.calibration import Calibration
+from jfm_rt.control.base import Controller, Setup
+from jfm_rt.control.linear import linear_fingers
+from jfm_rt.control.one_step import OneStep
+from jfm_rt.control.predictive import Predictive
+from jfm_rt.control.reference import Extrapolation, SoftStart
 from jfm_rt.control.target import Target
+from jfm_rt.errors import BadInput, DeviceError
 from jfm_rt.field.model import Field
 from jfm_rt.policy import Policy
-from jfm_rt.pose import pose_from_joints
 from jfm_rt.rig import Rig
 from jfm_rt.state import State
 
-SOFT_START_S = 1.0
+CONTROLLERS: dict[str, Callable[[Setup], Controller]] = {"predictive": Predictive, "one-step": OneStep}
+TAKE_UP_SPEED = 0.5  # share of top speed
+TAKE_UP_LOAD = 0.5  # a tendon that shows this much while its slack is taken up has none left
+UNSOLVED_S = 0.5  # for so long the last goal is held while solves fail
 
 
 class Tracking(Policy):
-    """With no target, takes up the slack and holds the pose."""
+    """With no target, or until a live one has spoken, it holds the pose that it found."""
 
     def __init__(
         self,
@@ -25,29 +36,99 @@ class Tracking(Policy):
         field: Field | None,
         target: Target | None,
         *,
-        controller: str,
+        controller: str | Callable[[Setup], Controller] = "predictive",
     ) -> None:
-        self._rig, self._source = rig, target
-        self._inverses = [
-            np.linalg.pinv(
-                pose_from_joints(rig)[np.ix_(finger.pose, finger.joints)] @ linear.jacobian, rcond=0.05
-            )
-            for finger, linear in zip(rig.fingers, calibration.fingers)
+        if isinstance(controller, str):
+            if controller not in CONTROLLERS:
+                raise BadInput(
+                    f"There is no controller {controller!r}. Use one of: {', '.join(CONTROLLERS)}."
+                )
+            controller = CONTROLLERS[controller]
+        self._source, self._fingers, self._linear = target, rig.fingers, linear_fingers(rig, calibration)
+        self._controllers = [
+            controller(Setup(linear, field.fingers[i] if field else None, partial(self._notify, linear.name)))
+            for i, linear in enumerate(self._linear)
         ]
+        self._look = np.concatenate([each.look for each in self._controllers])
+        ends = np.cumsum([0] + [len(each.look) for each in self._controllers]).tolist()
+        self._rows = list(map(slice, ends, ends[1:]))
+        self._extrapolation = Extrapolation(len(rig.pose_names))
+        self._soft_start: SoftStart | None = None
+        self._followed = self._taut = False
+        self._failures = (-np.inf, -np.inf)  # when the present run of failed solves began, and its latest
 
     def start(self, state: State) -> None:
-        self.target = state.x
+        self.target = self._held = state.x
 
-    def receive(self, message: object) -> None:
+    def receive(self, message: Any) -> None:
         if self._source is not None:
             self._source.receive(message)
 
     def propose(self, state: State) -> Sequence[float] | None:
-        if self._source is not None:
-            if state.elapsed > self._source.duration:
+        source, wanted = self._source, None
+        if source is not None:
+            if state.elapsed > source.duration:
                 return None
-            self.target = self._source.now(state) or self.target
-        error, goal = np.subtract(self.target or state.x, state.x), np.array(state.goal)
-        for finger, inverse in zip(self._rig.fingers, self._inverses):
-            goal[finger.tendons] += 6 * state.dt * inverse @ error[finger.pose]
-        return np.maximum(goal, np.minimum(0.0, np.array(state.q) - 0.2)).tolist()  # type: ignore[no-any-return]
+            wanted = source.now(state)
+        self.target = self._held = target = self._held if wanted is None else wanted
+        if not self._taut and (goal := self._take_up(state)):
+            return goal
+        ahead = self._ahead(state, target) if len(self._look) else self._look
+        if wanted is not None and not self._followed:
+            self._followed, self._soft_start = True, SoftStart(state.elapsed, state.x, wanted)
+        if self._soft_start is not None:
+            gap = self._soft_start.gap(state.elapsed + np.r_[0.0, self._look])
+            target, ahead = (target + gap[0]).tolist(), ahead + gap[1:] if len(ahead) else ahead
+            if state.elapsed > self._soft_start.end:
+                self._soft_start = None
+        return self._control(state, target, ahead)
+
+    def _ahead(self, state: State, target: Sequence[float]) -> Array:
+        known = self._source.ahead(state.elapsed + self._look) if self._source else None
+        return (
+            self._extrapolation.ahead(state.elapsed, state.dt, target, self._look) if known is None else known
+        )
+
+    def _control(self, state: State, target: Sequence[float], ahead: Array) -> Sequence[float]:
+        if len(self._fingers) == 1:
+            return self._controllers[0].step(state, target, ahead) or self._unsolved(state)
+        goal = list(state.goal)
+        for finger, controller, rows in zip(self._fingers, self._controllers, self._rows):
+            part, own = state.part(finger), ahead[rows].take(finger.pose, axis=1) if len(ahead) else ahead
+            proposal = controller.step(part, [target[i] for i in finger.pose], own) or self._unsolved(part)
+            for i, value in zip(finger.tendons, proposal):
+                goal[i] = value
+        return goal
+
+    def _unsolved(self, state: State) -> Sequence[float]:
+        """Hold the last goal through a failed solve, unless failures keep coming."""
+        first, last = self._failures
+        self._failures = first, _ = (
+            first if state.elapsed - last < UNSOLVED_S / 5 else state.elapsed,
+            state.elapsed,
+        )
+        if state.elapsed - first > UNSOLVED_S:
+            raise DeviceError(
+                "Controller: its solves keep failing. Train the model again, or run without it."
+            )
+        return state.goal
+
+    def _take_up(self, state: State) -> list[float] | None:
+        """The next goal on the way to the taut points; None, having started the controllers, once there."""
+        goal = np.array(state.goal)
+        for finger, linear in zip(self._fingers, self._linear):
+            part = state.part(finger)
+            slack = np.minimum(linear.moment_arms @ part.x, linear.travel) - part.goal
+            slack *= np.array(part.load) < TAKE_UP_LOAD
+            goal[finger.tendons] += slack.clip(0, TAKE_UP_SPEED * linear.speed * linear.period) * (
+                slack > 0.02
+            )
+        if goal.tolist() != state.goal:
+            return list(goal.tolist())
+        self._taut = True
+        for finger, controller in zip(self._fingers, self._controllers):
+            controller.start(state.part(finger))
+        return None
+
+    def _notify(self, finger: str, text: str) -> None:
+        self.emit("notice", text if len(self._fingers) == 1 else f"{finger}: {text}")

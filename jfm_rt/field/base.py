@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, Protocol
 
 from jfm_rt.arrays import Array
+from jfm_rt.field.info import FingerInfo
 
 Anchor = Literal["moving", "held"]
 
@@ -14,6 +15,8 @@ class JacobianQuery(Protocol):
 
 
 class FingerField(Protocol):
+    info: FingerInfo
+
     def predict(
         self, t: Array, q: Array, x: Array, *, substeps: int | None, anchor: Anchor, goal: Array | None
     ) -> Array:

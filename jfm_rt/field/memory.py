@@ -1,7 +1,7 @@
 r"""What the default field remembers of the past, in a form that does not depend on the sampling rate.
 
 The signals are :math:`s = [q, x, g]`: servo positions, pose, and the goal in force. Every entry of the
-memory :math:`M` follows one of them by the same rule,
+memory :math:`M` follows one of them, or the length :math:`R x` of a tendon's path, by the same rule,
 
 .. math:: M \leftarrow \operatorname{clip}(a M + b\,\Delta s,\; -r,\; r)
 
@@ -23,26 +23,34 @@ class MemorySpec(Schema):
     lags_s: list[float]  # T of the lags on every q and x
     goal_lags_s: list[float]
     servo_plays: list[list[float]]  # r, one row of m per play
-    pose_plays: list[list[float]]  # r, one row of d per play
+    path_plays: list[list[float]]  # likewise
+    paths: list[list[float]]  # R, shape (m, d)
 
 
 class Memory:
     """The layout of M for m servos and d pose channels. Methods take any leading axes."""
 
     def __init__(self, spec: MemorySpec, m: int, d: int) -> None:
-        q, x, g = np.split(np.arange(2 * m + d), [m, m + d])
-        self.signals = 2 * m + d  # the levels come first
-        blocks: list[tuple[Array, float, Array | float]] = [(np.r_[q, x, g], np.inf, np.inf)]
-        blocks += [(np.r_[q, x], lag, np.inf) for lag in spec.lags_s]
-        blocks += [(g, lag, np.inf) for lag in spec.goal_lags_s]
-        blocks += [(q, np.inf, np.array(radii)) for radii in spec.servo_plays]
-        blocks += [(x, np.inf, np.array(radii)) for radii in spec.pose_plays]
-        self.source = np.concatenate([block[0] for block in blocks])  # the signal that each entry follows
-        self.rate = np.concatenate([np.full(len(source), 1 / lag) for source, lag, _ in blocks])  # 1/T
-        self.radius = np.concatenate([np.broadcast_to(radius, len(source)) for source, _, radius in blocks])
-        self.width = len(self.source)
-        self.of_goal = self.source >= m + d
-        self.servo_plays = np.flatnonzero(np.isfinite(self.radius) & (self.source < m))
+        self.spec, self.m, self.d = spec, m, d
+        self.signals = 2 * m + d
+        q, x, g = np.split(np.eye(self.signals), [m, m + d])
+        # Each block is: what it follows, as rows over the signals; T; and r.
+        groups: dict[str, list[tuple[Array, float, Array | float]]] = {
+            "levels": [(np.r_[q, x, g], np.inf, np.inf)],
+            "lags": [(np.r_[q, x], lag, np.inf) for lag in spec.lags_s],
+            "servo_plays": [(q, np.inf, np.array(radii)) for radii in spec.servo_plays],
+            "path_plays": [(spec.paths @ x, np.inf, np.array(radii)) for radii in spec.path_plays],
+            "goal_lags": [(g, lag, np.inf) for lag in spec.goal_lags_s],
+        }
+        blocks = [block for group in groups.values() for block in group]
+        ends = np.cumsum([sum(len(block[0]) for block in group) for group in groups.values()]).tolist()
+        _, self.lags, self.servo_plays, self.path_plays, self.goal_lags = map(slice, [0, *ends], ends)
+        self.servos, self.pose, self.goal = slice(0, m), slice(m, m + d), slice(m + d, self.signals)
+        self.width = ends[-1]
+        self.follows = np.concatenate([block[0] for block in blocks]).T.copy()  # (signals, width)
+        self.rate = np.concatenate([np.full(len(rows), 1 / lag) for rows, lag, _ in blocks])  # 1/T
+        self.radius = np.concatenate([np.broadcast_to(radius, len(rows)) for rows, _, radius in blocks])
+        self.of_goal = self.follows[self.goal].any(axis=0)
         self._floor = -self.radius
 
     def start(self, signals: Array) -> Array:
@@ -59,14 +67,16 @@ class Memory:
 
     def advance(self, memory: Array, signals: Array, gains: tuple[Array, Array]) -> Array:
         """The memory one row later, when the signals have become `signals`."""
-        change = (signals - memory[..., : self.signals]).take(self.source, axis=-1)
+        change = (signals - memory[..., : self.signals]).dot(self.follows)
         moved: Array = np.minimum(np.maximum(gains[0] * memory + gains[1] * change, self._floor), self.radius)
         return moved
 
     def play_change(self, memory: Array, dq: Array) -> Array:
         """How much of a servo step each servo play takes up."""
         plays, radius = memory[..., self.servo_plays], self.radius[self.servo_plays]
-        change: Array = np.clip(plays + dq[..., self.source[self.servo_plays]], -radius, radius) - plays
+        change: Array = (
+            np.clip(plays + dq @ self.follows[self.servos, self.servo_plays], -radius, radius) - plays
+        )
         return change
 
 

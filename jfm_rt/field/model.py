@@ -23,7 +23,10 @@ from jfm_rt.rig import Rig
 
 MAX_MODEL_BYTES = 256 << 20
 REMEDY = "Make a model with `jfm train`."
-KINDS: dict[str, Callable[[FingerInfo, Callable[[str], Network]], FingerField]] = {"paper": PaperField, "memory": RememberingField}
+KINDS: dict[str, Callable[[FingerInfo, Callable[[str], Network]], FingerField]] = {
+    "paper": PaperField,
+    "memory": RememberingField,
+}
 
 
 class Field:

@@ -16,7 +16,7 @@ class PaperField:
     """Its network "jacobian" maps rows [x_τ, x_t, q_t] to J, shape (d, m), flattened by rows."""
 
     def __init__(self, info: FingerInfo, networks: Callable[[str], Network]) -> None:
-        self._network = networks("jacobian")
+        self.info, self._network = info, networks("jacobian")
         self._shape = len(info.pose), len(info.servos)
 
     def jacobian(self, x_tau: Array, x_t: Array, q_t: Array) -> Array:

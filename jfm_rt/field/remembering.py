@@ -9,19 +9,11 @@ from jfm_rt.field.base import Anchor, JacobianQuery
 from jfm_rt.field.info import FingerInfo
 from jfm_rt.field.memory import LiveMemory, Memory, MemorySpec
 from jfm_rt.field.network import BoundNetwork, Network
+from jfm_rt.field.response import ResponseSpec
 from jfm_rt.field.stepping import Cursor, Stepper
 from jfm_rt.files import Schema
 
 MAX_SUBSTEPS = 64
-
-
-class ResponseSpec(Schema):
-    """The time grid of the "response" network, which says what goals will do to the pose."""
-
-    edges_s: list[float]  # K + 1 edges, from 0, of the cells over which goals are averaged
-    times_s: list[float]  # H times at which it predicts
-    error: list[float]  # its RMS error on validation data at each of those times
-    sway: list[float]  # the RMS motion over each of those times there
 
 
 class FieldParams(Schema):
@@ -40,7 +32,7 @@ class RememberingField:
         self.info, self.params = info, FieldParams.model_validate(info.params)
         self._shape = d, m = len(info.pose), len(info.servos)
         self.memory = Memory(self.params.memory, m, d)
-        self._stepper = Stepper(self.memory, self.params.spans_s, np.array(info.pose_range), m)
+        self._stepper = Stepper(self.memory, self.params.spans_s, np.array(info.pose_range))
         self._step, self._jacobian = networks("step"), networks("jacobian")
         self.response = networks("response") if self.params.response else None
 

@@ -1,0 +1,91 @@
+"""The forecast that the predictive controller plans on: the learned one while it deserves trust."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from jfm_rt.arrays import Array
+from jfm_rt.control.adaptation import Adaptation
+from jfm_rt.control.base import Setup
+from jfm_rt.control.forecast import LaggedJacobian, LearnedResponse
+from jfm_rt.field.remembering import RememberingField
+from jfm_rt.field.response import CELL_SHARE, CELLS
+from jfm_rt.state import State
+
+RANGE_MARGIN = 0.15  # share of the training range by which the finger may leave it
+TOLERATED_ERRORS = 5.0  # a miss is too large above this many validation errors,
+TOLERATED_SHARE = 0.4  # plus this share of the motion
+FADE_OUT_S, FADE_IN_S = 0.3, 1.5
+CRUDE_ERROR = 0.005  # [rad] the usual miss of a Jacobian behind a lag
+
+
+class Forecaster:
+    def __init__(self, setup: Setup) -> None:
+        self._finger, self._notify = finger, _ = setup.finger, setup.notify
+        field = setup.field
+        self._lag = finger.lag + finger.delay + finger.period / 2
+        self.cell, self.cells, self._error = CELL_SHARE * self._lag, CELLS, CRUDE_ERROR
+        self._learned: LearnedResponse | None = None
+        self._query: Callable[..., Array] = lambda dt, q, x: finger.jacobian
+        if isinstance(field, RememberingField) and field.response and (spec := field.params.response):
+            self.cell, self.cells, self._error = spec.cell_s, len(spec.error), max(spec.error[3], 1e-4)
+            self._learned = LearnedResponse(field.memory, field.response, self.cells)
+        elif field is not None:
+            self._query = field.query()
+        self._range: list[tuple[float, float]] = []
+        if field is not None:
+            low, high = np.hstack([field.info.servo_range, field.info.pose_range])
+            margin = RANGE_MARGIN * (high - low) + 10 * finger.noise
+            self._range = list(zip((low - margin).tolist(), (high + margin).tolist()))
+        self._adaptation = Adaptation(self.cell, self.cells, len(finger.jacobian), self._error)
+        self._crude: LaggedJacobian | None = None
+        self.trust = 1.0 if field else 0.0  # the field's share in the forecast
+        self._doubted = False
+
+    @property
+    def confidence(self) -> float:
+        """How far the forecast comes from a learned response, and so how boldly it may be used."""
+        return self.trust if self._learned else 0.0
+
+    def __call__(self, state: State, goal: Array, plan: Array) -> tuple[Array, Array]:
+        signals = [*state.q, *state.x, *state.goal]
+        if self._range:
+            self._weigh(state.dt, signals)
+        if self._learned is None:
+            jacobian = self._finger.jacobian
+            jacobian = jacobian + self.trust * (self._query(state.dt, state.q, state.x) - jacobian)
+            return self._adaptation.correct(state, plan, *self._lagged(state, goal, jacobian, plan))
+        motion, gain = self._adaptation.correct(state, plan, *self._learned.forecast(state.dt, signals, plan))
+        if self.trust == 1:
+            self._crude = None
+            return motion, gain
+        crude_motion, crude_gain = self._lagged(state, goal, self._finger.jacobian, plan)
+        return crude_motion + self.trust * (motion - crude_motion), crude_gain + self.trust * (
+            gain - crude_gain
+        )
+
+    def _lagged(self, state: State, goal: Array, jacobian: Array, plan: Array) -> tuple[Array, Array]:
+        self._crude = self._crude or LaggedJacobian(self.cell, self.cells, self._lag, state.goal)
+        self._crude.advance(state.dt, goal)
+        return self._crude.forecast(jacobian, plan)
+
+    def _weigh(self, dt: float, signals: list[float]) -> None:
+        """Fade the field out while it is in doubt, and back in afterwards."""
+        adaptation, doubt = self._adaptation, ""
+        if adaptation.miss > TOLERATED_ERRORS * self._error + TOLERATED_SHARE * adaptation.motion:
+            doubt = "is mispredicting the finger"
+        for value, (low, high) in zip(signals, self._range):
+            if not low <= value <= high:
+                doubt = "is outside its training data"
+        self.trust = (
+            max(0.0, self.trust - dt / FADE_OUT_S) if doubt else min(1.0, self.trust + dt / FADE_IN_S)
+        )
+        if doubt and not self._doubted and self.trust < 0.5:
+            self._doubted = True
+            self._notify(
+                f"The field {doubt}; falling back on the calibrated Jacobian. If nothing blocks the finger "
+                "and this goes on, record new trials and run `jfm train --from MODEL`."
+            )
+        elif self._doubted and self.trust == 1:
+            self._doubted = False
+            self._notify("The field fits again, and is back in control.")

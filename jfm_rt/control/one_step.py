@@ -1,0 +1,66 @@
+r"""The paper's Eq. 8, solved every tick:
+
+.. math:: \min_{l \le \Delta q \le u} \|J \Delta q - \Delta x^*\|^2 + \lambda^2 \|\Delta q\|^2
+
+The servos follow late, so asking for the whole error each tick would ring. :math:`\Delta x^*` is the share of
+it that the loop's lag allows, and :math:`\Delta q` is added to the last goal.
+"""
+
+from collections.abc import Sequence
+from operator import add
+
+import numpy as np
+
+from jfm_rt.arrays import Array
+from jfm_rt.control.base import Setup
+from jfm_rt.control.qp import BoxQP
+from jfm_rt.control.tautness import Tautness
+from jfm_rt.state import State
+
+
+class OneStep:
+    """The controller that the paper describes.
+
+    Args:
+        gain: Error closed per lag of the loop. More is quicker, and rings.
+        damping: λ, relative to the Jacobian's size. More is calmer, and slower in weak directions.
+    """
+
+    look = np.empty(0)
+
+    def __init__(self, setup: Setup, *, gain: float = 0.7, damping: float = 0.07) -> None:
+        self._finger = finger = setup.finger
+        self._query = setup.field.query() if setup.field else lambda dt, q, x: finger.jacobian
+        self._share = gain * finger.period / (finger.lag + finger.delay + finger.period / 2)
+        d, m = finger.jacobian.shape
+        # [J | -Δx*] over [λI | 0]: one product of it with itself holds the whole QP.
+        self._stacked = np.vstack([np.zeros((d, m + 1)), damping * finger.size * np.eye(m, m + 1)])
+        self._jacobian, self._wanted = self._stacked[:d, :m], self._stacked[:d, m]
+        self._left = self._stacked.T[:m]
+        self._product = np.zeros((m, m + 1))
+        self._hessian, self._gradient = self._product[:, :m], self._product[:, m]
+        self._slack, self._tight = finger.slack.tolist(), (finger.most_load * finger.stretch).tolist()
+        self._qp = BoxQP(m, scale=finger.size**2)
+
+    def start(self, state: State) -> None:
+        self._tautness = Tautness(self._finger, state)
+
+    def step(self, state: State, target: Sequence[float], ahead: Array) -> list[float] | None:
+        share = self._share
+        return self.move(state, [share * (x - wanted) for wanted, x in zip(target, state.x)])
+
+    def move(self, state: State, excess: Sequence[float] | Array) -> list[float] | None:
+        """The goal that takes `excess` (-Δx*) off the pose."""
+        self._jacobian[...] = self._query(state.dt, state.q, state.x)
+        self._wanted[...] = excess
+        self._left.dot(self._stacked, self._product)
+        lower, upper = [], []
+        bounds = zip(
+            self._tautness.update(state), self._slack, self._tight, state.goal, state.lower, state.upper
+        )
+        for taut, slack, tight, goal, low, high in bounds:
+            slackest, tightest = taut - slack, taut + tight
+            lower.append((low if slackest < low else slackest if slackest < high else high) - goal)
+            upper.append((high if tightest > high else tightest if tightest > low else low) - goal)
+        change = self._qp.solve(self._hessian, self._gradient.copy(), np.array(lower), np.array(upper))
+        return None if change is None else list(map(add, state.goal, change.tolist()))

@@ -1,0 +1,132 @@
+r"""The predictive controller. Every tick it improves its plan :math:`\bar u` of goals by
+
+.. math:: \min_{l \le \delta \le h} \|y + G\delta - r\|^2 + \|D(\bar u + \delta)\|^2
+
+with :math:`(y, G)` a forecast, :math:`r` the motion wanted, and :math:`D` the plan's speed and acceleration.
+It sends the start of the plan, and keeps the rest for the next tick.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jfm_rt.arrays import Array
+from jfm_rt.control.base import Setup
+from jfm_rt.control.forecaster import Forecaster
+from jfm_rt.control.hold import Hold
+from jfm_rt.control.qp import BoxQP
+from jfm_rt.control.reach import Reach
+from jfm_rt.control.tautness import Tautness
+from jfm_rt.field.response import CELL_SHARE
+from jfm_rt.state import State
+
+# Pairs are for a crude forecast and for a learned one. Times are in lags of the loop.
+SPEED_COST = (0.1, 0.03)
+ACCELERATION_COST = (0.05, 0.025)
+APPROACH = (0.4, 0.2)  # time constant with which an error is to be closed
+CAUTION = 3e-4  # cost of changing the plan at all, which keeps the QP definite
+CRUISE = 0.9  # share of top speed at which a distant target is approached
+IDLE_LOAD, SHARING_S = 0.15, 0.4  # spare tendons settle at about this load, in about this time
+
+
+def _interpolation(times: Array, knots: Array) -> Array:
+    """The matrix that takes values at `knots` to `times`."""
+    return np.array([np.interp(times, knots, unit) for unit in np.eye(len(knots))]).T
+
+
+class Predictive:
+    def __init__(self, setup: Setup) -> None:
+        self._finger = finger = setup.finger
+        self._forecast = Forecaster(setup)
+        cell, cells, period = self._forecast.cell, self._forecast.cells, finger.period
+        lag, (d, m) = cell / CELL_SHARE, finger.jacobian.shape
+        ends = cell * np.arange(1, cells + 1)
+        # A reading is `delay` old: the true finger is on target when the reading is on an earlier target.
+        self.look = np.r_[0, ends] - finger.delay
+        # The last goal stands for the period just gone, and each row of the plan for the middle of its cell.
+        knots = np.r_[-period / 2, ends - cell / 2]
+        self._shift = _interpolation(knots[1:] + period, knots[1:])
+        self._send = _interpolation(np.array([period / 2]), knots)[0]
+        self._follow = _interpolation(knots[1:] + lag, ends)
+        self._reach = np.diff(knots).cumsum()[:, None] * finger.speed
+        self._cruise = CRUISE * np.outer(ends, finger.speed)
+        self._inverse = np.linalg.pinv(finger.jacobian, rcond=0.05).T
+        self._tunings = [self._tuning(knots, ends, lag, i / 8, m) for i in range(9)]
+        self._spare = np.eye(m) - np.linalg.pinv(finger.jacobian) @ finger.jacobian if m > d else None
+        self._slack, self._tight = finger.slack, finger.most_load * finger.stretch
+        self._arms = finger.moment_arms.T.copy()
+        self._hold = Hold(finger.noise)
+        self._qp = BoxQP(cells * m, scale=finger.size**2)
+        self._within = Reach(finger)
+
+    def _tuning(
+        self, knots: Array, ends: Array, lag: float, confidence: float, m: int
+    ) -> tuple[Array, Array, Array]:
+        """DᵀD by rows of the plan, the same over all variables, and the share of an error left by cell."""
+        speed_cost, acceleration_cost, approach = (
+            crude + confidence * (learned - crude)
+            for crude, learned in (SPEED_COST, ACCELERATION_COST, APPROACH)
+        )
+        gaps = np.diff(knots)[:, None]
+        spans = (gaps[1:] + gaps[:-1]) / 2
+        speed = np.diff(np.eye(len(knots)), axis=0) / gaps
+        acceleration = np.diff(speed, axis=0) / spans
+        rows = np.r_[
+            speed_cost * lag * speed * np.sqrt(gaps),
+            acceleration_cost * lag**2 * acceleration * np.sqrt(spans),
+        ]
+        effort = self._finger.size**2 / ends[0] * (rows.T @ rows)[1:]
+        hessian = np.kron(effort[:, 1:] + CAUTION * self._finger.size**2 * np.eye(len(ends)), np.eye(m))
+        return effort, hessian, np.exp(-ends / (approach * lag))[:, None]
+
+    def start(self, state: State) -> None:
+        self._tautness = Tautness(self._finger, state)
+        self._goals = np.tile(state.goal, (self._forecast.cells + 1, 1))  # the last goal, then the plan
+
+    def step(self, state: State, target: Sequence[float], ahead: Array) -> Sequence[float] | None:
+        goals = self._goals
+        last, plan = goals[0], goals[1:]
+        last[...], plan[...] = state.goal, self._shift.dot(plan)
+        motion, gain = self._forecast(state, last, plan)
+        if self._spare is not None:
+            goals += self._sharing(state, self._spare)
+        effort, effort_hessian, left = self._tunings[int(8 * self._forecast.confidence)]
+        taut = self._tautness.update(state)
+        error = ahead - state.x
+        error -= self._within.beyond(error[0], self._tautness.loads)
+        wanted = error[1:] - left * error[0]
+        wanted /= np.maximum(
+            1.0, (np.abs(wanted.dot(self._inverse)) / self._cruise).max(axis=1, keepdims=True)
+        )
+        gradient = (motion - wanted).ravel().dot(gain) + effort.dot(goals).ravel()
+        change = self._qp.solve(
+            gain.T.dot(gain) + effort_hessian, gradient, *self._box(taut, last, plan, motion)
+        )
+        if change is None:
+            plan[...] = last
+            return None
+        plan += change.reshape(plan.shape)
+        if ahead[0].tolist() != ahead[-1].tolist():
+            self._hold.release()
+        elif self._hold.holds(state, ahead[0] - state.x):
+            plan[...] = state.goal
+            return state.goal
+        goal: list[float] = self._send.dot(goals).tolist()
+        return goal
+
+    def _box(self, taut_now: Sequence[float], last: Array, plan: Array, motion: Array) -> tuple[Array, Array]:
+        """Bounds on δ: taut but under the cap along the forecast path, within travel, and within reach."""
+        taut = self._follow.dot(motion).dot(self._arms) + taut_now
+        travel, slowest, fastest = self._finger.travel, last - self._reach, last + self._reach
+        lower = np.minimum(
+            np.maximum(np.maximum(np.minimum(taut - self._slack, travel), -travel), slowest), fastest
+        )
+        upper = np.maximum(np.minimum(np.minimum(taut + self._tight, travel), fastest), lower)
+        return (lower - plan).ravel(), (upper - plan).ravel()
+
+    def _sharing(self, state: State, spare: Array) -> Array:
+        """With more tendons than joints: a drift that moves no joint, toward taut tendons at little load."""
+        load = np.array(state.load)
+        wish = 4 * np.maximum(IDLE_LOAD - load, 0) - 0.3 * load
+        drift: Array = spare.dot(wish * self._finger.stretch) * (state.dt / SHARING_S)
+        return drift

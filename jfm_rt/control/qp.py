@@ -1,0 +1,74 @@
+r"""The box-constrained quadratic programme that every controller solves:
+
+.. math:: \min_{l \le z \le u} \tfrac12 z^\top P z + c^\top z
+"""
+
+import numpy as np
+import osqp
+from scipy import sparse
+
+from jfm_rt.arrays import Array
+
+SOLVED = int(osqp.SolverStatus.OSQP_SOLVED)
+
+
+class BoxQP:
+    """OSQP, set up once for `size` variables and warm-started from each solve to the next.
+
+    `scale` is the rough size of P's diagonal. OSQP could find it, but would do so again at every update.
+    """
+
+    def __init__(self, size: int, *, scale: float = 1.0) -> None:
+        self._size, self._scale = size, scale
+        columns, rows = np.tril_indices(size)
+        self._triangle = rows * size + columns  # the upper triangle, column by column, as OSQP stores it
+        self._set_up()
+
+    def _set_up(self) -> None:
+        ones, problem = np.ones(self._size), osqp.OSQP()
+        problem.setup(
+            sparse.csc_matrix(np.triu(np.outer(ones, ones)) + np.diag(ones)),
+            0 * ones,
+            sparse.csc_matrix(np.diag(ones)),
+            -ones,
+            ones,
+            verbose=False,
+            scaling=0,
+            rho=1e-3 * self._scale,
+            sigma=1e-7 * self._scale,
+            alpha=1.0,
+            eps_abs=1e-7 * self._scale,
+            eps_rel=1e-4,
+            eps_dual_inf=1e-15,
+            eps_prim_inf=1e-15,
+            check_termination=2,
+            check_dualgap=False,
+            adaptive_rho_interval=8,
+            max_iter=4000,
+        )
+        # OSQP's Python wrapper takes several times longer than these solves, so we call what it wraps.
+        self._solver = problem._solver
+        self._info, self._solution = self._solver.info, self._solver.solution
+
+    def solve(self, hessian: Array, gradient: Array, lower: Array, upper: Array) -> Array | None:
+        """The minimiser, or None if there is none to be trusted.
+
+        Args:
+            hessian: P, positive definite, shape (n, n).
+            gradient: c, contiguous, shape (n,).
+            lower: l, finite and contiguous, shape (n,).
+            upper: u, likewise, and no less than l.
+        """
+        triangle, solver = hessian.take(self._triangle), self._solver
+        # One NaN would poison the warm start for good.
+        if not triangle.dot(triangle) + gradient.dot(gradient) < 1e24:
+            return None
+        if not solver.update_data_vec(gradient, lower, upper) + solver.update_data_mat(
+            triangle, None, None, None
+        ):
+            solver.solve()
+            if self._info.status_val == SOLVED:
+                solution: Array = self._solution.x
+                return solution
+        self._set_up()
+        return None

@@ -1,0 +1,53 @@
+"""From a target to what controllers aim at: a soft start, and a guess at where a live target is going."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from jfm_rt.arrays import Array
+
+SOFT_START_S = 1.0  # at least
+SOFT_START_SPEED = 0.8  # [rad/s] on average, at most
+SMOOTHING_S = 0.02
+LONGEST_PAUSE_S = 0.15  # a live target that has not changed for this long is at rest
+
+
+class SoftStart:
+    """The gap between the pose and a first target, fading out."""
+
+    def __init__(self, time: float, pose: Sequence[float], target: Sequence[float]) -> None:
+        self._gap, self._start = np.subtract(pose, target), time
+        self._seconds = max(SOFT_START_S, float(np.abs(self._gap).max()) / SOFT_START_SPEED)
+        self.end = time + self._seconds
+
+    def gap(self, times: Array) -> Array:
+        """Shape (len(times), d)."""
+        done = np.clip((times - self._start) / self._seconds, 0.0, 1.0)
+        return np.outer((1 + np.cos(math.pi * done)) / 2, self._gap)
+
+
+class Extrapolation:
+    """Continues a live target at its present speed.
+
+    The speed is the smaller of its last two slopes, and zero if they disagree in sign, so a jump is not
+    mistaken for a motion and overshot.
+    """
+
+    def __init__(self, d: int) -> None:
+        self._pose: Sequence[float] = ()
+        self._changed, self._interval = -math.inf, math.inf
+        self._slope, self._agreed, self._speed = np.zeros((3, d))
+
+    def ahead(self, time: float, dt: float, pose: Sequence[float], look: Array) -> Array:
+        waited = time - self._changed
+        if pose != self._pose:
+            slope = np.subtract(pose, self._pose or pose) / waited
+            previous = self._slope * (self._interval < LONGEST_PAUSE_S)
+            self._agreed = np.clip(slope, np.minimum(previous, 0.0), np.maximum(previous, 0.0))
+            self._pose, self._slope, self._changed, self._interval, waited = pose, slope, time, waited, 0.0
+        if waited > min(1.5 * self._interval + dt, LONGEST_PAUSE_S):
+            self._slope, self._agreed, self._speed = np.zeros((3, len(pose)))
+        self._speed = self._speed + dt / (SMOOTHING_S + dt) * (self._agreed - self._speed)
+        poses: Array = np.outer(look + waited, self._speed) + pose
+        return poses

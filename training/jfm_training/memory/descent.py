@@ -1,0 +1,79 @@
+"""Gradient descent in rounds, each on freshly drawn examples, keeping the weights that validate best."""
+
+import math
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from jfm_rt.arrays import Array
+
+ROUND_STEPS = 250
+WARM_UP_STEPS = 50
+BATCH = 256
+WEIGHT_DECAY = 0.03
+AVERAGING = 0.1  # weight of every fifth step in the running average of the weights
+HUBER = 3.0  # misses beyond this many times the linear model's count linearly
+
+NetworkT = TypeVar("NetworkT", bound=nn.Module)
+
+
+class Lesson(Protocol[NetworkT]):
+    """One network with its data."""
+
+    network: NetworkT
+
+    def start_linear(self) -> None: ...
+
+    def draw(self, teacher: NetworkT, count: int, random: np.random.Generator) -> Sequence[Tensor]:
+        """About `count` examples, as tensors with one row each. Rollouts follow `teacher`."""
+
+    def misses(self, *batch: Tensor) -> Tensor:
+        """The errors of `network`, scaled so that the linear model's are about 1."""
+
+    def errors(self, network: NetworkT) -> Array:
+        """Validation errors. Their geometric mean decides which weights are kept."""
+
+
+def descend(
+    lesson: Lesson[Any], steps: int, *, rate: float, seed: int, resume: dict[str, Any] | None
+) -> Iterator[dict[str, Any]]:
+    """Train `lesson.network`, yielding after each round what a later call needs in order to `resume`.
+
+    The network ends with the best weights seen, so it is never worse on validation data than it began.
+    """
+    network = lesson.network
+    average = deepcopy(network)
+    trained, averaged = ([p for p in each.parameters() if p.requires_grad] for each in (network, average))
+    optimiser = torch.optim.AdamW(trained, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
+    parts = {"network": network, "average": average, "optimiser": optimiser}
+
+    def score() -> float:
+        return float(np.exp(np.mean(np.log(lesson.errors(average) + 1e-30))))
+
+    state = resume or {"step": 0, "score": score(), "best": deepcopy(average.state_dict())}
+    for name, part in parts.items():
+        if resume:
+            part.load_state_dict(resume[name])
+    for first in range(state["step"], steps, ROUND_STEPS):
+        last, random = min(first + ROUND_STEPS, steps), np.random.default_rng([seed, first])
+        examples = lesson.draw(average, (last - first) * BATCH, random)
+        picks = torch.from_numpy(np.resize(random.permutation(len(examples[0])), (last - first, BATCH)))
+        for step, pick in zip(range(first, last), picks):
+            cooling = min(1.0, (step + 1) / WARM_UP_STEPS) * (1 + math.cos(math.pi * step / steps)) / 2
+            optimiser.param_groups[0]["lr"] = rate * cooling
+            misses = lesson.misses(*(values[pick] for values in examples))
+            optimiser.zero_grad()
+            torch.autograd.backward(nn.functional.huber_loss(misses, torch.zeros_like(misses), delta=HUBER))
+            optimiser.step()
+            if step % 5 == 4 or step == steps - 1:
+                for mean, weights in zip(averaged, trained):
+                    mean.data.lerp_(weights.data, max(AVERAGING, 5 / (step + 5)))
+        if (latest := score()) < state["score"]:
+            state |= {"best": deepcopy(average.state_dict()), "score": latest}
+        state |= {"step": last} | {name: part.state_dict() for name, part in parts.items()}
+        yield state
+    network.load_state_dict(state["best"])

@@ -1,0 +1,140 @@
+r"""The field itself: :math:`\Delta x = J(M)\,\Delta q + b(M)` for a step of any length.
+
+It is a linear model for each trained step length, plus a small network that bends J and b. A servo play
+takes up a share :math:`\alpha \in [0, 1]` of the step, so its term :math:`W \Delta p = W \alpha\,\Delta q`
+is a part of J too: the part that tells a reversal from a continued pull.
+"""
+
+from copy import deepcopy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from jfm_rt.arrays import Array
+from jfm_rt.field.stepping import Stepper
+from jfm_training.memory.layers import Fixed, silent, tensor
+from jfm_training.memory.linear import ridge, spread, whitening
+
+WIDTH = 96
+OVERLAP = 1.5  # times a step's length in rows: how many neighbouring steps count as one observation
+EXTRAS = 5  # share, two ages, spacing, with goal
+
+
+class StepNetwork(nn.Module):
+    move_scale: Tensor
+    miss_scale: Tensor
+    trust: Tensor
+
+    def __init__(self, stepper: Stepper) -> None:
+        super().__init__()
+        memory = stepper.memory
+        self.m, self.d, self.spans = m, d, spans = memory.m, memory.d, len(stepper.spans)
+        self.sizes = past, moves, _, _ = [
+            memory.width + m,
+            m * (1 + len(memory.spec.servo_plays)),
+            spans,
+            EXTRAS,
+        ]
+        self.input_width = sum(self.sizes)
+        unit = np.eye(past)
+        lagged = unit[memory.goal] - unit[memory.goal_lags].reshape(-1, m, past)
+        self._motion = unit[np.flatnonzero(~memory.of_goal)]
+        # Goals count as where they and their lags stand relative to the servos.
+        self._goals = np.concatenate(
+            [*(lagged - unit[memory.servos]), unit[memory.goal] - unit[memory.servos], unit[-m:]]
+        )
+        # One ridge strength serves each block of inputs: a level, lag or play of all servos or of the pose.
+        spec = memory.spec
+        blocks = [m] * (moves // m) + [m, d] * (1 + len(spec.lags_s))
+        blocks += [m] * (len(spec.servo_plays) + len(spec.path_plays) + len(self._goals) // m)
+        self._groups = np.repeat(np.arange(len(blocks)), blocks)
+        self.white_motion, self.white_goals = Fixed(past, len(self._motion)), Fixed(past, len(self._goals))
+        # Every span has its linear model twice: for callers without goals, then for those with.
+        self.linear_drift, self.linear_move = Fixed(past, 2 * spans * d), Fixed(moves, 2 * spans * d)
+        self.trunk = nn.Sequential(
+            nn.Linear(past + spans + EXTRAS - 1, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU()
+        )
+        # Linear corrections for steps from a predicted pose, and for steps after sparse rows.
+        self.correction = silent(len(self._motion) + moves, 2 * spans * d)
+        # J acts on the step, on the plays' part of it, and on motion that is still on its way.
+        self.head = silent(WIDTH, d * (1 + 3 * m))
+        self.pending = nn.Linear(past, m, bias=False)
+        self.engaged = nn.Linear(moves, m, bias=False)
+        self.register_buffer("move_scale", torch.ones(spans, moves))
+        self.register_buffer("trust", torch.ones(spans, 1))  # in the network, on steps from a measured pose
+        self.register_buffer("miss_scale", torch.ones(spans, d))
+
+    def set_whitening(self, rows: Array) -> None:
+        for layer, view in ((self.white_motion, self._motion), (self.white_goals, self._goals)):
+            weight, bias = whitening(rows[:, : self.sizes[0]] @ view.T)
+            layer.set(weight @ view, bias)
+
+    def fit_span(self, span: int, rows: Array, change: Array, *, with_goal: bool) -> None:
+        """Fit one span's linear models to (input rows, pose changes)."""
+        past, moves = self.sizes[:2]
+        for variant, view in enumerate([self._motion, np.r_[self._motion, self._goals]][: 1 + with_goal]):
+            inputs = np.c_[rows[:, past : past + moves], rows[:, :past] @ view.T]
+            weight, bias = ridge(inputs, change, self._groups[: inputs.shape[1]], overlap=OVERLAP * 2**span)
+            first = (variant * self.spans + span) * self.d
+            outputs = slice(first, first + self.d)
+            self.linear_move.weight[outputs], self.linear_move.bias[outputs] = tensor(weight[:, :moves]), 0
+            self.linear_drift.weight[outputs] = tensor(weight[:, moves:] @ view)
+            self.linear_drift.bias[outputs] = tensor(bias)
+            if not variant:
+                self.move_scale[span] = tensor(spread(inputs[:, :moves]))
+                self.miss_scale[span] = tensor((inputs @ weight.T - change).std(axis=0) + 1e-9)
+
+    def usual_miss(self, rows: Array) -> Array:
+        """The linear model's mean square error for steps as long as these, shape (n, 1)."""
+        spans = rows[:, sum(self.sizes[:2]) : sum(self.sizes[:3])]
+        usual: Array = np.mean((spans @ self.miss_scale.numpy()) ** 2, axis=1, keepdims=True)
+        return usual
+
+    def forward(self, rows: Tensor) -> Tensor:
+        past, move, spans, extras = torch.split(rows, self.sizes, dim=1)
+        share, age, _, spacing, with_goal = torch.split(extras, 1, dim=1)
+        motion, unit_move = self.white_motion(past), move / (spans @ self.move_scale)
+        white = torch.cat([motion, with_goal * self.white_goals(past)], dim=1)
+        hidden = self.trunk(torch.cat([white, spans, extras[:, 1:]], dim=1))
+        causes = torch.cat(
+            [share, unit_move[:, : self.m], self.engaged(unit_move), share * self.pending(white)], dim=1
+        )
+        bent = (self.head(hidden).reshape(-1, self.d, 1 + 3 * self.m) * causes[:, None]).sum(dim=2)
+        corrected = self._blend(
+            self.correction(torch.cat([share * motion, unit_move], dim=1)), age * spans, spacing * spans
+        )
+        trust = torch.maximum(spans @ self.trust, torch.sign(age))
+        linear = share * self.linear_drift(past) + self.linear_move(move)
+        return self._blend(linear, (1 - with_goal) * spans, with_goal * spans) + (spans @ self.miss_scale) * (
+            trust * bent + corrected
+        )
+
+    def _blend(self, candidates: Tensor, *weights: Tensor) -> Tensor:
+        return (
+            candidates.reshape(-1, len(weights) * self.spans, self.d) * torch.cat(weights, dim=1)[:, :, None]
+        ).sum(dim=1)
+
+
+class JacobianNetwork(nn.Sequential):
+    """Memory to J, flattened by rows: the step network's Jacobian for a long step with no reversal in it.
+
+    With the step's length fixed, everything around the trunk is affine, and folds into three layers.
+    """
+
+    @torch.no_grad()
+    def __init__(self, step: StepNetwork) -> None:
+        m, d, span, white = step.m, step.d, step.spans - 1, step.white_motion
+        self.input_width = step.sizes[0] - m
+        first, last = nn.Linear(self.input_width, WIDTH), nn.Linear(WIDTH, d * m)
+        super().__init__(first, *deepcopy(step.trunk[1:]), last)
+        weight, bias = step.trunk[0].parameters()
+        first.weight[:] = weight[:, : white.out_features] @ white.weight[:, : self.input_width]
+        first.bias[:] = weight[:, : white.out_features] @ white.bias + weight[:, step.sizes[0] + span] + bias
+
+        head = torch.cat([step.head.weight, step.head.bias[:, None]], dim=1).reshape(d, 1 + 3 * m, -1)
+        gain = head[:, 1 : 1 + m] + step.engaged.weight[:, :m].T @ head[:, 1 + m : 1 + 2 * m]
+        outputs = slice(span * d, (span + 1) * d)
+        gain *= step.trust[span] * (step.miss_scale[span, :, None] / step.move_scale[span, :m])[..., None]
+        gain[..., -1] += step.linear_move.weight[outputs, :m]
+        last.weight[:], last.bias[:] = gain[..., :-1].flatten(0, 1), gain[..., -1].flatten()

@@ -1,5 +1,6 @@
 """Turns the signals that would end or suspend a process into a reason to stop."""
 
+import atexit
 import signal
 import threading
 import time
@@ -41,5 +42,7 @@ def stopping_on_signals(stop: Callable[[str], None]) -> Iterator[None]:
         yield
     finally:
         ended = time.monotonic()
+        for repeated in caught:  # the interpreter drops its handlers before it has finished exiting
+            atexit.register(signal.signal, repeated, signal.SIG_IGN)
         for number in previous.keys() - caught:
             signal.signal(number, previous[number])

@@ -91,7 +91,8 @@ class Loop:
         self._probe: Policy | None = None  # finds the turn count where the relaxed finger does not tell it
         if calibration.fingers:
             self._probe = recover_turns(self._rig, calibration, self._converter, self._state)
-        self._guard, self._monitor = Guard(self._rig), Monitor(self._rig, calibration)
+        self._guard = Guard(self._rig, full_load=calibration.full_load)
+        self._monitor = Monitor(self._rig, calibration)
         self._mode, self._reason = Mode.IDLE, "finished"
         self._alarm: Alarm | None = None
         self._ticks = self._overruns = self._lost = 0

@@ -5,6 +5,7 @@ from jfm_calibration.excitation import Excitation
 from jfm_drivers.sim.rigs import stock_rig_path
 from jfm_drivers.sim.station import simulate
 from jfm_rt.control.demo_targets import named_target
+from jfm_rt.control.linear import linear_fingers
 from jfm_rt.control.tracking import Tracking
 from jfm_rt.field.model import Field
 from jfm_rt.offline import run_offline
@@ -23,9 +24,17 @@ def recorded():
     calibration = station.calibration()
     _, datasets, _ = run_offline(station, calibration, Excitation(RIG, calibration, duration=28))
     info = RecordingInfo(
-        servo_names=RIG.tendon_names, pose_names=RIG.pose_names, rig=RIG.model_dump(mode="json")
+        servo_names=RIG.tendon_names,
+        pose_names=RIG.pose_names,
+        rig=RIG.model_dump(mode="json"),
+        calibration=calibration.model_dump(mode="json"),
     )
     return station, calibration, load_data([Recording(info, datasets)])
+
+
+def test_the_calibrations_moment_arms_come_with_the_data(recorded):
+    _, calibration, data = recorded
+    np.testing.assert_array_equal(data.moment_arms, linear_fingers(RIG, calibration)[0].moment_arms)
 
 
 @pytest.mark.parametrize("backbone", ["transformer", "lstm"])

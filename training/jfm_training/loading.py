@@ -6,6 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from jfm_rt.arrays import Array
+from jfm_rt.calibration import FORMAT_VERSION as CALIBRATION_VERSION
+from jfm_rt.calibration import Calibration
+from jfm_rt.control.linear import linear_fingers
 from jfm_rt.errors import BadInput
 from jfm_rt.files import parse
 from jfm_rt.recording.format import Recording, RecordingInfo, read_recording
@@ -14,6 +18,7 @@ from jfm_rt.rig import Finger, Rig
 from jfm_training.data import Trial, longest_step
 from jfm_training.streams import interpolate
 
+REMEDY = "Record it again."
 SLOW_GLOVE = 0.95  # the share of rows with a new pose, below which the glove sets the rows' times
 
 
@@ -39,9 +44,7 @@ class Channels:
                 Finger("finger", list(range(len(info.servo_names))), [], list(range(len(info.pose_names))))
             ]
         else:
-            fingers = parse(
-                Rig, info.rig, source=source, version=RIG_VERSION, remedy="Record it again."
-            ).fingers
+            fingers = _rig(info, source).fingers
         return cls(info.pose_names, info.servo_names, info.pose_unit, info.servo_unit, fingers)
 
 
@@ -50,6 +53,7 @@ class DataSet:
     channels: Channels
     trials: list[Trial]
     sources: list[str]
+    moment_arms: Array | None = None  # (m, d), from the first recording that carries a calibration
 
     @property
     def rows(self) -> int:
@@ -59,13 +63,15 @@ class DataSet:
 def load_data(recordings: Sequence[Path | Recording], *, like: Channels | None = None) -> DataSet:
     """The trials of all `recordings`, each once, with the channels of `like` or else of the first."""
     trials: dict[str, Trial] = {}
-    sources = []
+    sources, arms = [], None
     for item in recordings:
         recording = item if isinstance(item, Recording) else read_recording(item)
         sources.append("recording" if isinstance(item, Recording) else item.name)
         channels = Channels.of(recording.info, sources[-1])
         like = like or channels
         servos, pose = _order(channels, like, sources[-1])
+        if arms is None and (measured := _moment_arms(recording.info, sources[-1])) is not None:
+            arms = measured[np.ix_(servos, pose)]
         found = trials_of(recording, sources[-1])
         if not found:
             raise BadInput(
@@ -75,7 +81,24 @@ def load_data(recordings: Sequence[Path | Recording], *, like: Channels | None =
         trials |= {trial.digest(): trial for trial in (trial.channels(servos, pose) for trial in found)}
     if like is None:
         raise BadInput("Name at least one recording.")
-    return DataSet(like, list(trials.values()), sources)
+    return DataSet(like, list(trials.values()), sources, arms)
+
+
+def _rig(info: RecordingInfo, source: object) -> Rig:
+    return parse(Rig, info.rig, source=source, version=RIG_VERSION, remedy=REMEDY)
+
+
+def _moment_arms(info: RecordingInfo, source: str) -> Array | None:
+    if info.rig is None or info.calibration is None:
+        return None
+    rig = _rig(info, source)
+    calibration = parse(
+        Calibration, info.calibration, source=source, version=CALIBRATION_VERSION, remedy=REMEDY
+    )
+    arms = np.zeros((len(info.servo_names), len(info.pose_names)))
+    for finger, linear in zip(rig.fingers, linear_fingers(rig, calibration)):
+        arms[np.ix_(finger.tendons, finger.pose)] = linear.moment_arms
+    return arms
 
 
 def _order(found: Channels, wanted: Channels, source: str) -> tuple[list[int], list[int]]:

@@ -31,6 +31,7 @@ class Job:
     checkpoint: Path | None = None  # where to save progress, and to resume from if it exists
     parent: Parent | None = None
     progress: Callable[[int, int, float], None] = lambda step, steps, validation_loss: None
+    moment_arms: Array | None = None  # (m, d) spool angle taken up per pose, if a calibration measured it
 
 
 @dataclass(frozen=True)

@@ -103,9 +103,12 @@ def build_model(
         own, held_out = ([t.channels(finger.tendons, finger.pose) for t in p] for p in (training, validation))
         _check_motion(own, finger)
         report = partial(_overall, progress, i, len(channels.fingers))
+        arms = None if data.moment_arms is None else data.moment_arms[np.ix_(finger.tendons, finger.pose)]
         with _torch_device() as device:
             checkpoint = checkpoints and checkpoints / f"{key}-{i}.pt"
-            job = Job(own, held_out, settings.seed, settings.steps, device, checkpoint, ancestor, report)
+            job = Job(
+                own, held_out, settings.seed, settings.steps, device, checkpoint, ancestor, report, arms
+            )
             fitted.append(_fit(job, settings.method, _token_width(channels, finger)))
         fingers.append(_describe(finger, fitted[-1], job))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Backbone = Literal["transformer", "lstm"]
-CONSISTENCY = 1.0  # λ_cons, which the paper does not give
+CONSISTENCY = 1.0  # λ_cons, which the paper does not give; see docs/paper.md
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ class Joint(Schema):
 class MockSettings(Schema):
     """What stands in for the finger under --mock and --sim."""
 
-    variation: int = Field(0, ge=0)  # 0 is the stock finger; any other number seeds a different one
+    variation: int = Field(default=0, ge=0)  # 0 is the stock finger; any other number seeds a different one
     mjcf: Path | None = None
 
 

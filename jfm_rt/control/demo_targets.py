@@ -10,6 +10,7 @@ from jfm_rt.rig import Rig
 NAMES = ("wave", "steps")
 LOADS = (0.15, 0.5)  # between which each tendon's load moves
 CLEARANCE = 0.8  # share of each joint's range that is used at most
+NARROW = 0.2  # [rad]
 PERIOD_S = 40.0
 STEP_S = 2.0
 RISE_S = 1.5
@@ -30,9 +31,11 @@ def named_target(name: str, rig: Rig, calibration: Calibration, *, seed: int) ->
     rise = (1 - np.cos(np.pi * np.minimum(times / RISE_S, 1.0))) / 2
     loads = rise[:, None] * (LOADS[0] + (LOADS[1] - LOADS[0]) * shares)
     joints = np.zeros((len(times), len(rig.joints)))
+    limits = CLEARANCE * np.array([joint.limits for joint in rig.joints])
     for finger, linear in zip(rig.fingers, calibration.fingers):
-        joints[:, finger.joints] = loads[:, finger.tendons] @ np.transpose(linear.bending)
-    low, high = CLEARANCE * np.array([joint.limits for joint in rig.joints]).T
-    return Trajectory(
-        times, joints.clip(low, high) @ pose_from_joints(rig).T, duration=np.inf, repeat=PERIOD_S
-    )
+        angles = calibration.full_load * loads[:, finger.tendons] @ np.transpose(linear.bending)
+        low, high = limits[finger.joints].T
+        # A strong or limp finger gets lighter loads. Clipping is left for ranges that end at zero.
+        used = max(1.0, (angles / np.maximum(high, NARROW)).max(), (angles / np.minimum(low, -NARROW)).max())
+        joints[:, finger.joints] = (angles / used).clip(low, high)
+    return Trajectory(times, joints @ pose_from_joints(rig).T, duration=np.inf, repeat=PERIOD_S)

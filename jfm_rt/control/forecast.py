@@ -36,16 +36,18 @@ class LaggedJacobian:
 
 class LearnedResponse:
     def __init__(self, memory: Memory, network: Network, cells: int) -> None:
-        self._memory, self._network = LiveMemory(memory), BoundNetwork(network)
+        self._network = BoundNetwork(network)
         rows = self._network.input
-        self._past, self._plan = rows[: memory.width], rows[memory.width :].reshape(cells, -1)
+        self._memory = LiveMemory(memory, rows[: memory.width])
+        self._plan = rows[memory.width :].reshape(cells, -1)
         self._output = np.zeros(len(self._network.output))
         motion, gain = np.split(self._output, [cells * memory.d])
         self._forecast = motion.reshape(cells, -1), gain.reshape(len(motion), -1)
 
     def forecast(self, dt: float, signals: list[float], plan: Array) -> tuple[Array, Array]:
         """Take in this tick's [q, x, goal]. The arrays returned are overwritten by the next call."""
-        self._past[...], self._plan[...] = self._memory.advance(dt, signals), plan
+        self._memory.advance(dt, signals)
+        self._plan[...] = plan
         self._network.run()
         self._output[...] = self._network.output
         return self._forecast

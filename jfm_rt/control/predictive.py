@@ -55,7 +55,7 @@ class Predictive:
         self._spare = np.eye(m) - np.linalg.pinv(finger.jacobian) @ finger.jacobian if m > d else None
         self._slack, self._tight = finger.slack, finger.most_load * finger.stretch
         self._arms = finger.moment_arms.T.copy()
-        self._hold = Hold(finger.noise)
+        self._hold = Hold(finger)
         self._qp = BoxQP(cells * m, scale=finger.size**2)
         self._within = Reach(finger)
 

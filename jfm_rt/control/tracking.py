@@ -58,7 +58,7 @@ class Tracking(Policy):
         self._failures = (-np.inf, -np.inf)  # when the present run of failed solves began, and its latest
 
     def start(self, state: State) -> None:
-        self.target = self._held = state.x
+        self._held: Sequence[float] = state.x
 
     def receive(self, message: Any) -> None:
         if self._source is not None:

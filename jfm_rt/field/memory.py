@@ -1,7 +1,7 @@
 r"""What the default field remembers of the past, in a form that does not depend on the sampling rate.
 
 The signals are :math:`s = [q, x, g]`: servo positions, pose, and the goal in force. Every entry of the
-memory :math:`M` follows one of them, or the length :math:`R x` of a tendon's path, by the same rule,
+memory :math:`M` follows one of them, or a fixed mix of them, by the same rule,
 
 .. math:: M \leftarrow \operatorname{clip}(a M + b\,\Delta s,\; -r,\; r)
 
@@ -13,18 +13,29 @@ memory :math:`M` follows one of them, or the length :math:`R x` of a tendon's pa
   direction, backlash and friction, and ignore time altogether.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from jfm_rt.arrays import Array
 from jfm_rt.files import Schema
 
+SMOOTHING_LAG = 1  # which of the lags
+QUANTUM_S = 1e-4
+
+
+class Plays(Schema):
+    """One play on each row of `mix` times the servo positions, or times the pose."""
+
+    mix: list[list[float]]
+    radius: float
+
 
 class MemorySpec(Schema):
     lags_s: list[float]  # T of the lags on every q and x
     goal_lags_s: list[float]
-    servo_plays: list[list[float]]  # r, one row of m per play
-    path_plays: list[list[float]]  # likewise
-    paths: list[list[float]]  # R, shape (m, d)
+    servo_plays: list[Plays]
+    pose_plays: list[Plays]
 
 
 class Memory:
@@ -35,23 +46,25 @@ class Memory:
         self.signals = 2 * m + d
         q, x, g = np.split(np.eye(self.signals), [m, m + d])
         # Each block is: what it follows, as rows over the signals; T; and r.
-        groups: dict[str, list[tuple[Array, float, Array | float]]] = {
+        groups: dict[str, list[tuple[Array, float, float]]] = {
             "levels": [(np.r_[q, x, g], np.inf, np.inf)],
             "lags": [(np.r_[q, x], lag, np.inf) for lag in spec.lags_s],
-            "servo_plays": [(q, np.inf, np.array(radii)) for radii in spec.servo_plays],
-            "path_plays": [(spec.paths @ x, np.inf, np.array(radii)) for radii in spec.path_plays],
+            "servo_plays": [(plays.mix @ q, np.inf, plays.radius) for plays in spec.servo_plays],
+            "pose_plays": [(plays.mix @ x, np.inf, plays.radius) for plays in spec.pose_plays],
             "goal_lags": [(g, lag, np.inf) for lag in spec.goal_lags_s],
         }
         blocks = [block for group in groups.values() for block in group]
         ends = np.cumsum([sum(len(block[0]) for block in group) for group in groups.values()]).tolist()
-        _, self.lags, self.servo_plays, self.path_plays, self.goal_lags = map(slice, [0, *ends], ends)
+        _, self.lags, self.servo_plays, self.pose_plays, self.goal_lags = map(slice, [0, *ends], ends)
         self.servos, self.pose, self.goal = slice(0, m), slice(m, m + d), slice(m + d, self.signals)
         self.width = ends[-1]
         self.follows = np.concatenate([block[0] for block in blocks]).T.copy()  # (signals, width)
         self.rate = np.concatenate([np.full(len(rows), 1 / lag) for rows, lag, _ in blocks])  # 1/T
-        self.radius = np.concatenate([np.broadcast_to(radius, len(rows)) for rows, _, radius in blocks])
+        self.radius = np.concatenate([np.full(len(rows), radius) for rows, _, radius in blocks])
         self.of_goal = self.follows[self.goal].any(axis=0)
-        self._floor = -self.radius
+        self.floor = -self.radius
+        ahead = self.lags.start + SMOOTHING_LAG * (m + d) + m
+        self.pose_ahead = slice(ahead, ahead + d)  # how far the pose is ahead of what its plays follow
 
     def start(self, signals: Array) -> Array:
         """The memory of a finger that has been at rest."""
@@ -67,8 +80,17 @@ class Memory:
 
     def advance(self, memory: Array, signals: Array, gains: tuple[Array, Array]) -> Array:
         """The memory one row later, when the signals have become `signals`."""
-        change = (signals - memory[..., : self.signals]).dot(self.follows)
-        moved: Array = np.minimum(np.maximum(gains[0] * memory + gains[1] * change, self._floor), self.radius)
+        moved: Array = np.minimum(np.maximum(self.unclipped(memory, signals, gains), self.floor), self.radius)
+        return moved
+
+    def unclipped(self, memory: Array, signals: Array, gains: tuple[Array, Array]) -> Array:
+        """The part of `advance` that is linear."""
+        moved: Array = gains[0] * memory + gains[1] * (signals - memory[..., : self.signals]).dot(
+            self.follows
+        )
+        # Noise would wear a play back from its stop, so the pose's plays follow a lag of it.
+        withheld = moved[..., self.pose_ahead] - memory[..., self.pose_ahead]
+        moved[..., self.pose_plays] -= withheld.dot(self.follows[self.pose, self.pose_plays])
         return moved
 
     def play_change(self, memory: Array, dq: Array) -> Array:
@@ -81,20 +103,26 @@ class Memory:
 
 
 class LiveMemory:
-    """One memory advanced tick by tick."""
+    """One memory, advanced tick by tick in `values`, which may be a network's float32 input."""
 
-    def __init__(self, layout: Memory) -> None:
-        self._layout = layout
-        self._gains: dict[float, tuple[Array, Array]] = {}
-        self.values: Array | None = None
+    def __init__(self, layout: Memory, values: Array) -> None:
+        self._layout, self._values, self._started = layout, values, False
+        self._both = np.zeros(layout.width + layout.signals, np.float32)
+        self._memory, self._signals = np.split(self._both, [layout.width])
+        self._floor, self._radius = layout.floor.astype(np.float32), layout.radius.astype(np.float32)
+        self._transition = lru_cache(maxsize=64)(self._transition_matrix)
 
-    def advance(self, dt: float, signals: list[float]) -> Array:
-        if self.values is None:
-            self.values = self._layout.start(np.array(signals))
-            return self.values
-        # Steps repeat to within 0.1 ms, and exponentials cost as much as all the rest.
-        key = int(dt * 1e4 + 0.5)
-        if key not in self._gains:
-            self._gains[key] = self._layout.gains(key * 1e-4)
-        self.values = self._layout.advance(self.values, np.array(signals), self._gains[key])
-        return self.values
+    def _transition_matrix(self, quanta: int) -> Array:
+        """`Memory.unclipped` as one matrix: step lengths repeat, and a tick has no time for more."""
+        memory, signals = np.split(np.eye(len(self._both)), [self._layout.width], axis=1)
+        return self._layout.unclipped(memory, signals, self._layout.gains(quanta * QUANTUM_S)).astype(
+            np.float32
+        )
+
+    def advance(self, dt: float, signals: list[float]) -> None:
+        if not self._started:
+            self._memory[...], self._started = self._layout.start(np.array(signals)), True
+        self._signals[...] = signals
+        values = self._both.dot(self._transition(int(dt / QUANTUM_S + 0.5)), self._values)
+        np.minimum(np.maximum(values, self._floor, out=values), self._radius, out=values)
+        self._memory[...] = values

@@ -37,7 +37,7 @@ class PaperField:
                 if anchor == "moving":
                     x_t, q_t = pose, q_t + dq
             poses.append(pose)
-        return np.stack(poses, axis=1)
+        return np.array(poses).swapaxes(0, 1)
 
     def query(self) -> JacobianQuery:
         bound = BoundNetwork(self._network)

@@ -57,14 +57,14 @@ class RememberingField:
             counts = needed if substeps is None else np.full(len(t), substeps)
             cursor = stepper.integrate(self._step, cursor, q[:, row], goals[:, row], dt[:, row - 1], counts)
             poses.append(cursor.memory[:, stepper.pose])
-        return np.stack(poses, axis=1)
+        return np.array(poses).swapaxes(0, 1)
 
     def query(self) -> JacobianQuery:
-        live, bound = LiveMemory(self.memory), BoundNetwork(self._jacobian)
-        jacobian = bound.output.reshape(self._shape)
+        bound = BoundNetwork(self._jacobian)
+        live, jacobian = LiveMemory(self.memory, bound.input), bound.output.reshape(self._shape)
 
         def query(dt: float, q: Sequence[float], x: Sequence[float]) -> Array:
-            bound.input[:] = live.advance(dt, [*q, *x, *q])
+            live.advance(dt, [*q, *x, *q])
             bound.run()
             return jacobian
 

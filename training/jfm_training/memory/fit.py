@@ -34,7 +34,9 @@ def fit(job: Job) -> Fitted:
     inherited = FieldParams.model_validate(parent.info.params) if parent else None
     train, validation = _tables(job, inherited)
     step = usual_step(job.train)
-    params = inherited or FieldParams(memory=layout.memory_spec(train, step), spans_s=layout.spans(step))
+    params = inherited or FieldParams(
+        memory=layout.memory_spec(train, step, job.moment_arms), spans_s=layout.spans(step)
+    )
     memory = Memory(params.memory, train.q.shape[1], train.x.shape[1])
     stepper = Stepper(memory, params.spans_s, np.array([train.x.min(axis=0), train.x.max(axis=0)]))
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jfm_rt.arrays import Array
-from jfm_rt.field.memory import MemorySpec
+from jfm_rt.field.memory import MemorySpec, Plays
 from jfm_rt.field.response import LAG_SHARES
 from jfm_training.memory.linear import spread
 from jfm_training.memory.table import Table
@@ -11,21 +11,28 @@ from jfm_training.memory.table import Table
 FINGER_STEP_S = 0.01  # rows closer than this say no more about slow effects, so long scales stop shrinking
 LAGS = 6
 SERVO_PLAYS = (0.003, 0.01, 0.04, 0.15)  # as shares of the servos' standard deviation
+JOINT_PLAYS = (0.015, 0.04, 0.1)  # of the pose's
 PATH_PLAYS = (0.008, 0.02, 0.05)
 SHORTEST_TRAIL_S, LONGEST_TRAIL_S = 0.03, 0.3
 MOTION_S = 0.15  # long enough for a change to stand out from noise
 MOST_ROWS = 20_000
 
 
-def memory_spec(table: Table, step: float) -> MemorySpec:
+def memory_spec(table: Table, step: float, moment_arms: Array | None) -> MemorySpec:
+    """Friction may sit in gears, joints or sheaths, so plays follow the motion of each."""
     trail = _trailing_time(table, step) if table.with_goal else 0.0
-    size = np.full(table.q.shape[1], spread(table.q).mean())
+    span = max(1, round(MOTION_S / step))
+    rows = _rows(table, span)
+    dq, dx = (values[rows + span] - values[rows] for values in (table.q, table.x))
+    jacobian, fitted_arms = np.linalg.lstsq(dq, dx, rcond=1e-2)[0].T, np.linalg.lstsq(dx, dq, rcond=1e-2)[0].T
+    paths = fitted_arms if moment_arms is None else moment_arms
+    servos, pose = float(spread(table.q).mean()), float(spread(table.x).mean())
     return MemorySpec(
         lags_s=np.geomspace(0.6 * step, 60 * max(step, FINGER_STEP_S), LAGS).tolist(),
         goal_lags_s=[share * trail for share in LAG_SHARES] if table.with_goal else [],
-        servo_plays=np.outer(SERVO_PLAYS, size).tolist(),
-        path_plays=np.outer(PATH_PLAYS, size).tolist(),
-        paths=_paths(table, step, trail).tolist(),
+        servo_plays=[Plays(mix=np.eye(dq.shape[1]).tolist(), radius=share * servos) for share in SERVO_PLAYS]
+        + [Plays(mix=jacobian.tolist(), radius=share * pose) for share in JOINT_PLAYS],
+        pose_plays=[Plays(mix=paths.tolist(), radius=share * servos) for share in PATH_PLAYS],
     )
 
 
@@ -55,15 +62,3 @@ def _trailing_time(table: Table, step: float) -> float:
         return float(np.sum((goals @ (solver @ motion) - motion) ** 2))
 
     return max(SHORTEST_TRAIL_S, step * (0.5 + min(range(shifts), key=unexplained)))
-
-
-def _paths(table: Table, step: float, trail: float) -> Array:
-    """R of q ≈ R x + stretch. A servo yields to load, so its distance from an earlier goal gauges stretch."""
-    span = max(1, round(MOTION_S / step))
-    late = round(trail / 2 / step)
-    rows = _rows(table, span + late)
-    causes = np.c_[table.x, np.roll(table.goal, late, axis=0) - table.q]
-    starts, ends = rows + late, rows + late + span
-    fitted = np.linalg.lstsq(causes[ends] - causes[starts], table.q[ends] - table.q[starts], rcond=1e-3)[0]
-    paths: Array = fitted[: table.x.shape[1]].T
-    return paths

@@ -15,6 +15,7 @@ from jfm_training.memory.table import Table
 
 WARM_ROWS = 20
 VALIDATION_ROWS = 3000
+SLIP = 0.03  # as a share of each servo's standard deviation
 GUESS_WEIGHT = 0.25  # the first guess is taught too, since the controller's gain comes from it
 
 
@@ -29,7 +30,14 @@ class ResponseLesson:
         self.network.start_linear(*self._examples(self._train, len(self._train), self._random))
 
     def draw(self, teacher: ResponseNetwork, count: int, random: np.random.Generator) -> Sequence[Tensor]:
-        return [tensor(values) for values in self._examples(self._train, count, random)]
+        rows, motion = self._examples(self._train, count, random)
+        # Tendons stretch and are calibrated anew, so the network must not lean on their exact zeros.
+        memory = self._memory
+        slip = random.normal(size=(len(rows), memory.m)) * SLIP * self._train.q.std(axis=0)
+        rows[:, memory.servos] += slip
+        rows[:, memory.goal] += slip
+        rows[:, memory.width :] += np.tile(slip, CELLS)
+        return tensor(rows), tensor(motion)
 
     def misses(self, *batch: Tensor) -> Tensor:
         rows, motion = batch

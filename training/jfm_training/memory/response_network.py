@@ -6,8 +6,8 @@ lags' motion by the end of cell j, and c the pose and the servos' loads:
 
 .. math:: y^0_j = A_j M + J(c)\,\Delta w_j, \qquad y_j = y^0_j + F(f_j; c) - F(0; c)
 
-:math:`f_j` holds what that first guess implies, above all how far the friction plays on servos and tendon
-paths will have moved. The gain is :math:`\partial y^0 / \partial u`, that of a finger already sliding; the
+:math:`f_j` holds what that first guess implies, above all how far the friction plays on servos, joints and
+tendon paths will have moved. The gain is :math:`\partial y^0 / \partial u`, which leaves sticking out; the
 controller gets through sticking by improving the same plan tick after tick.
 """
 
@@ -23,7 +23,6 @@ from jfm_training.memory.linear import spread, whitening
 
 WIDTH = 48
 KERNELS = 3  # all lags in a row, and two corrections that make the response quicker or slower
-STICKING_PLAYS = 2  # the narrowest servo plays, which stand for a gearbox's friction
 SMOOTHING, DOUBT = 1e-2, 1e-3  # ridges on A, and on how far J may differ from the plain regression
 
 
@@ -31,7 +30,8 @@ class ResponseNetwork(nn.Module):
     kernels: Tensor
     gain: Tensor
     paths: Tensor
-    radius: Tensor
+    pose_plays: Tensor
+    servo_plays: Tensor
     delays: Tensor
     move_scale: Tensor
     motion_scale: Tensor
@@ -53,8 +53,18 @@ class ResponseNetwork(nn.Module):
         self._servo_moves = moves[:, 0].reshape(-1, self.input_width)
         # No level enters A, and the last goal, which means something else at every loop rate, enters nowhere.
         self._past = np.r_[unit[memory.signals : memory.goal_lags.start], *(lagged - unit[memory.servos])]
-        self._context = np.r_[unit[memory.pose], lagged[0] - unit[memory.servos]]
-        plays = np.r_[memory.path_plays, memory.servo_plays.start + np.arange(STICKING_PLAYS * m)]
+        # Load shows in how far the servos yield and in how far the tendons stretch, whichever is clearer.
+        paths = np.array(memory.spec.pose_plays[0].mix)
+        stretch = unit[memory.servos] - paths @ unit[memory.pose]
+        self._context = np.r_[unit[memory.pose], lagged[0] - unit[memory.servos], stretch]
+        self._pose_ahead = memory.pose_ahead
+        plays = np.r_[memory.pose_plays, memory.servo_plays]
+        follows = memory.follows / memory.radius
+        pose_plays, servo_plays = (
+            follows[memory.pose, memory.pose_plays],
+            follows[memory.servos, memory.servo_plays],
+        )
+        self._play_counts = [pose_plays.shape[1], servo_plays.shape[1]]
         self._plays = unit[plays] / memory.radius[plays, None]
 
         self._sizes = [
@@ -62,20 +72,20 @@ class ResponseNetwork(nn.Module):
         ]
         self.views = Fixed(self.input_width, sum(self._sizes))
         self.free, self.correction = Fixed(self.input_width, cells * d), silent(len(self._past), cells * d)
-        self.bending = nn.Sequential(nn.Linear(d + m, 32), nn.SiLU(), silent(32, KERNELS * m * d))
-        features = d + 2 * m + len(plays) + STICKING_PLAYS * m
+        self.bending = nn.Sequential(nn.Linear(d + 2 * m, 32), nn.SiLU(), silent(32, KERNELS * m * d))
+        features = d + 2 * m + len(plays) + servo_plays.shape[1]
         self.first, self.situation = (
             nn.Linear(features, WIDTH, bias=False),
-            nn.Linear(d + m + len(plays), WIDTH),
+            nn.Linear(d + 2 * m + len(plays), WIDTH),
         )
         self.rest = nn.Sequential(nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU(), silent(WIDTH, d))
         self.direct = silent(features, d, bias=False)
-        self._path_plays = len(memory.spec.path_plays)
         constants = {
             "kernels": np.einsum("rl,jkl->jkr", mixes, from_cells).reshape(-1, KERNELS),
             "gain": np.zeros((KERNELS * m, d)),
-            "paths": np.array(memory.spec.paths).T,
-            "radius": memory.radius[plays],
+            "paths": paths.T,
+            "pose_plays": pose_plays,
+            "servo_plays": servo_plays,
             "delays": np.array([np.eye(cells, k=-1), np.eye(cells, k=-2)]),
             "move_scale": np.ones(KERNELS * m),
             "motion_scale": np.ones(d),
@@ -115,7 +125,7 @@ class ResponseNetwork(nn.Module):
     def motions(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """y⁰ and y, shape (B, K, d), and J, shape (B, KERNELS m, d)."""
         m, d, cells, unit = self.m, self.d, self.cells, self.miss_scale[-1]
-        moves, servo_moves, past, context, plays = self.views(rows).split(self._sizes, dim=1)
+        moves, servo_moves, past, context, plays = torch.split(self.views(rows), self._sizes, dim=1)
         moves = moves.reshape(-1, cells, KERNELS * m)
         gain = self.gain + self.bending(context).reshape(-1, KERNELS * m, d) * (
             unit / self.move_scale[:, None]
@@ -125,13 +135,15 @@ class ResponseNetwork(nn.Module):
 
         sliding = guess @ self.paths
         travel = torch.cat(
-            [sliding] * self._path_plays + [servo_moves.reshape(-1, cells, m)] * STICKING_PLAYS, dim=2
+            [
+                (guess + rows[:, None, self._pose_ahead]) @ self.pose_plays,
+                servo_moves.reshape(-1, cells, m) @ self.servo_plays,
+            ],
+            dim=2,
         )
-        slipped, gears = self._play_changes(plays[:, None], travel / self.radius).split(
-            [self._path_plays * m, STICKING_PLAYS * m], dim=2
-        )
+        slipped, gears = torch.split(self._play_changes(plays[:, None], travel), self._play_counts, dim=2)
         pull, scale = moves[..., :m], self.move_scale[:m]
-        # A gearbox's sticking reaches the glove a cell or two later.
+        # What the servos do reaches the glove a cell or two later.
         late = [delay @ gears for delay in self.delays]
         features = torch.cat(
             [pull / scale, (pull - sliding) * (2 / scale), guess / self.motion_scale, slipped, *late], dim=2
@@ -146,11 +158,8 @@ class ResponseNetwork(nn.Module):
         beyond = torch.relu(torch.cat([free, -free], dim=2) - 1)
         # The running maximum of what went past either stop. ONNX has no such operator, but it has pooling.
         padded = nn.functional.pad(beyond.transpose(1, 2), (self.cells - 1, 0))
-        above, below = (
-            nn.functional.max_pool1d(padded, self.cells, stride=1)
-            .transpose(1, 2)
-            .split(self._sizes[-1], dim=2)
-        )
+        furthest = nn.functional.max_pool1d(padded, self.cells, stride=1).transpose(1, 2)
+        above, below = torch.split(furthest, self._sizes[-1], dim=2)
         changes: Tensor = (free - above + below).clamp(-1, 1) - start
         return changes
 

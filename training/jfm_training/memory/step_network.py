@@ -32,7 +32,7 @@ class StepNetwork(nn.Module):
         self.m, self.d, self.spans = m, d, spans = memory.m, memory.d, len(stepper.spans)
         self.sizes = past, moves, _, _ = [
             memory.width + m,
-            m * (1 + len(memory.spec.servo_plays)),
+            m + len(memory.radius[memory.servo_plays]),
             spans,
             EXTRAS,
         ]
@@ -46,8 +46,11 @@ class StepNetwork(nn.Module):
         )
         # One ridge strength serves each block of inputs: a level, lag or play of all servos or of the pose.
         spec = memory.spec
-        blocks = [m] * (moves // m) + [m, d] * (1 + len(spec.lags_s))
-        blocks += [m] * (len(spec.servo_plays) + len(spec.path_plays) + len(self._goals) // m)
+        servo_plays, pose_plays = (
+            [len(each.mix) for each in plays] for plays in (spec.servo_plays, spec.pose_plays)
+        )
+        blocks = [m, *servo_plays] + [m, d] * (1 + len(spec.lags_s))
+        blocks += servo_plays + pose_plays + [m] * (len(self._goals) // m)
         self._groups = np.repeat(np.arange(len(blocks)), blocks)
         self.white_motion, self.white_goals = Fixed(past, len(self._motion)), Fixed(past, len(self._goals))
         # Every span has its linear model twice: for callers without goals, then for those with.
@@ -106,9 +109,10 @@ class StepNetwork(nn.Module):
         )
         trust = torch.maximum(spans @ self.trust, torch.sign(age))
         linear = share * self.linear_drift(past) + self.linear_move(move)
-        return self._blend(linear, (1 - with_goal) * spans, with_goal * spans) + (spans @ self.miss_scale) * (
-            trust * bent + corrected
-        )
+        change: Tensor = self._blend(linear, (1 - with_goal) * spans, with_goal * spans) + (
+            spans @ self.miss_scale
+        ) * (trust * bent + corrected)
+        return change
 
     def _blend(self, candidates: Tensor, *weights: Tensor) -> Tensor:
         return (
@@ -127,7 +131,7 @@ class JacobianNetwork(nn.Sequential):
         m, d, span, white = step.m, step.d, step.spans - 1, step.white_motion
         self.input_width = step.sizes[0] - m
         first, last = nn.Linear(self.input_width, WIDTH), nn.Linear(WIDTH, d * m)
-        super().__init__(first, *deepcopy(step.trunk[1:]), last)
+        super().__init__(first, *deepcopy(list(step.trunk)[1:]), last)
         weight, bias = step.trunk[0].parameters()
         first.weight[:] = weight[:, : white.out_features] @ white.weight[:, : self.input_width]
         first.bias[:] = weight[:, : white.out_features] @ white.bias + weight[:, step.sizes[0] + span] + bias

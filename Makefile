@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+STOCK := drivers/jfm_drivers/stock
+
+.PHONY: demo test check bench stock
+
+demo: .venv/.train
+	$(BIN)/jfm demo
+
+test: .venv/.dev
+	$(BIN)/pytest
+
+check: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/jfm bench
+
+# The calibrations and models that --mock and --sim bring with them.
+stock: .venv/.train
+	mkdir -p build
+	$(BIN)/jfm calibrate --sim --out $(STOCK)/finger.calibration.json --overwrite
+	$(BIN)/jfm record --sim --out build/finger.h5 --overwrite
+	$(BIN)/jfm train build/finger.h5 --out $(STOCK)/finger.onnx --overwrite
+	$(BIN)/jfm calibrate --sim --hand --out $(STOCK)/hand.calibration.json --overwrite
+	$(BIN)/jfm record --sim --hand --out build/hand.h5 --overwrite
+	$(BIN)/jfm train build/hand.h5 --out $(STOCK)/hand.onnx --overwrite
+
+.PRECIOUS: .venv/.%
+.venv/.%: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	touch $@

@@ -29,8 +29,9 @@ def held_rows(t: Array, values: Array) -> Array:
     large = sizes > 3 * np.diff(levels).min(initial=sizes.max())
     if (large & short & (runs > 1)).sum() <= 0.1 * max(large.sum(), 10):
         return held
-    short &= runs <= 2 * np.median(runs[large & short]) + 1
-    held[changes[0] : changes[-1]] = np.repeat(short, runs)
+    longest = 2 * np.median(runs[large & short]) + 1
+    held[changes[0] : changes[-1]] = np.repeat(short & (runs <= longest), runs)
+    held[changes[-1] :] = len(t) - changes[-1] <= longest
     held[changes] = False
     return held
 

@@ -10,7 +10,7 @@ from jfm_rt.arrays import Array
 from jfm_training.data import Trial
 from jfm_training.tasks import HISTORY_ROWS, Predictor, Task, Windows, rmse, windows
 
-PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)  # R as a multiple of (typical Δx / typical Δq)²
+PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 100.0)  # R as a multiple of (typical Δx / typical Δq)²
 TRAJECTORIES, TUNING_TRAJECTORIES = 40, 10
 
 

@@ -21,7 +21,8 @@ class Block(nn.Module):
 
     def forward(self, z: Tensor) -> Tensor:
         z = z + self.attend(self.attention_norm(z))
-        return z + self.feed_forward.forward(z)  # type: ignore[no-any-return]
+        out: Tensor = z + self.feed_forward(z)
+        return out
 
     def attend(self, z: Tensor) -> Tensor:
         """`self.attention(z, z, z)`, with the batch as the last axis.

@@ -60,13 +60,11 @@ class Recorder:
             raise BadInput(f"{path} is a device or a pipe, and a recording is a file. Give a file name.")
         make_way(path)
         check_output(path, overwrite=overwrite or append)
-        info = RecordingInfo(
+        info = RecordingInfo.of(
+            rig,
+            calibration,
             started=datetime.now().astimezone().isoformat(timespec="milliseconds"),
             source=source,
-            servo_names=rig.tendon_names,
-            pose_names=rig.pose_names,
-            rig=rig.model_dump(mode="json"),
-            calibration=calibration.model_dump(mode="json"),
             model_sha256=model_sha256,
             settings=settings or {},
         )

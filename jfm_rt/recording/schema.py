@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jfm_rt.arrays import Array
+from jfm_rt.calibration import Calibration
 from jfm_rt.files import Schema
+from jfm_rt.rig import Rig
 
 FORMAT_VERSION = 1
 
@@ -43,6 +45,16 @@ class RecordingInfo(Schema):
     calibration: dict[str, Any] | None = None
     model_sha256: str | None = None
     settings: dict[str, Any] = {}  # what it takes to make the recording again: seed, protocol, import options
+
+    @classmethod
+    def of(cls, rig: Rig, calibration: Calibration, **rest: Any) -> "RecordingInfo":
+        return cls(
+            servo_names=rig.tendon_names,
+            pose_names=rig.pose_names,
+            rig=rig.model_dump(mode="json"),
+            calibration=calibration.model_dump(mode="json"),
+            **rest,
+        )
 
 
 @dataclass(frozen=True)

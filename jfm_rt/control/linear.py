@@ -28,6 +28,8 @@ class LinearFinger:
     travel: Array  # (m,) [rad]
     speed: Array  # (m,) [rad/s]
     stretch: Array  # (m,) spool angle from taut to full load [rad]
+    servo_lag: Array  # (m,) [s]
+    servo_yield: Array  # (m,) how far a servo trails its goal at full load [rad]
     least_load: Array  # (m,) below this a tendon may be slack, given its servo's friction
     most_load: float  # that a controller asks for
     slack: Array  # (m,) how far below taut a goal may go [rad]
@@ -55,6 +57,8 @@ def linear_fingers(rig: Rig, calibration: Calibration) -> list[LinearFinger]:
                 travel=np.array([limits.travel for limits, _ in tendons]),
                 speed=np.array([limits.speed for limits, _ in tendons]),
                 stretch=stretch,
+                servo_lag=np.array([tendon.servo_lag_s for _, tendon in tendons]),
+                servo_yield=np.array([tendon.yield_rad for _, tendon in tendons]),
                 least_load=least_load,
                 most_load=MOST_LOAD * calibration.full_load,
                 slack=1.5 * least_load * stretch

@@ -31,7 +31,7 @@ class OneStep:
     def __init__(self, setup: Setup, *, gain: float = 0.7, damping: float = 0.07) -> None:
         self._finger = finger = setup.finger
         self._query = setup.field.query() if setup.field else lambda dt, q, x: finger.jacobian
-        self._share = gain * finger.period / (finger.lag + finger.delay + finger.period / 2)
+        self.share = gain * finger.period / (finger.lag + finger.delay + finger.period / 2)
         d, m = finger.jacobian.shape
         # [J | -Δx*] over [λI | 0]: one product of it with itself holds the whole QP.
         self._stacked = np.vstack([np.zeros((d, m + 1)), damping * finger.size * np.eye(m, m + 1)])
@@ -46,7 +46,7 @@ class OneStep:
         self._tautness = Tautness(self._finger, state)
 
     def step(self, state: State, target: Sequence[float], ahead: Array) -> list[float] | None:
-        share = self._share
+        share = self.share
         return self.move(state, [share * (x - wanted) for wanted, x in zip(target, state.x)])
 
     def move(self, state: State, excess: Sequence[float] | Array) -> list[float] | None:

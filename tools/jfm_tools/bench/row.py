@@ -19,3 +19,31 @@ class Row:
     @property
     def ratio(self) -> float | None:
         return self.ours / self.peer if self.peer else None
+
+    @classmethod
+    def ratio_of(
+        cls,
+        measure: str,
+        unit: str,
+        ours: float,
+        peer_name: str,
+        peer: float,
+        *,
+        at_most: float,
+        note: str = "",
+    ) -> "Row":
+        target = f"≤ {at_most:.2g} ×"
+        return cls(
+            measure, unit, float(ours), peer_name, float(peer), target, bool(ours <= at_most * peer), note
+        )
+
+    def markdown(self) -> str:
+        cells = [
+            self.measure,
+            f"{self.ours:.3g} {self.unit}".strip() + (f" ({self.note})" if self.note else ""),
+            f"{self.peer:.3g}, {self.peer_name}",
+            "–" if self.ratio is None else f"{self.ratio:.2f}" if self.ratio >= 0.1 else f"{self.ratio:.3f}",
+            self.target,
+            "yes" if self.met else "**no**",
+        ]
+        return f"| {' | '.join(cells)} |"

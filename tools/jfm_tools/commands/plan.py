@@ -1,0 +1,67 @@
+"""`jfm plan`."""
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jfm_rt import cli
+from jfm_rt.errors import BadInput
+
+DEMONSTRATION_S = 10.0
+
+
+def command(
+    target: Annotated[str, typer.Option(metavar="FILE|NAME", help="A CSV file, or wave or steps.")],
+    out: Annotated[Path, typer.Option(metavar="PLAN.h5", help="The plan to write.")],
+    model: Annotated[Path | None, typer.Option(help="Model file, in place of the rig file's.")] = None,
+    duration: Annotated[float | None, typer.Option(metavar="S", help="Plan only this much.")] = None,
+    rig: cli.RigOption = None,
+    mock: cli.MockOption = False,
+    sim: cli.SimOption = False,
+    hand: cli.HandOption = False,
+    seed: cli.SeedOption = 0,
+    overwrite: cli.OverwriteOption = False,
+    as_json: cli.JsonOption = False,
+) -> None:
+    """Optimise the servo commands for a whole pose trajectory, for `jfm replay`. Nothing moves."""
+    from jfm_rt.control.demo_targets import named_target
+    from jfm_rt.equipment import Equipment
+    from jfm_rt.files import check_output
+    from jfm_rt.planning import plan
+    from jfm_rt.recording.format import write_recording
+    from jfm_rt.station import open_station
+    from jfm_rt.targets.table import read_target
+    from jfm_tools.progress import progress_bar
+
+    check_output(out, overwrite=overwrite)
+    with open_station(rig, sim=mock or sim, hand=hand, seed=seed) as station:
+        equipment = Equipment.load(station, model)
+    calibration, field = equipment.calibration, equipment.field
+    if field is None:
+        raise BadInput(
+            "Planning needs a model. Make one with `jfm record` and `jfm train`, and give --model."
+        )
+    trajectory = named_target(target, station.rig, calibration, seed=seed) or read_target(
+        Path(target), station.rig
+    )
+    seconds = min(trajectory.duration, math.inf if duration is None else duration)
+    with progress_bar("Planning") as show:
+        planned = plan(
+            station.rig,
+            calibration,
+            field,
+            trajectory,
+            duration=DEMONSTRATION_S if math.isinf(seconds) else seconds,
+            progress=lambda done, total: show(done, total, ""),
+        )
+    write_recording(out, planned.recording(station.rig, calibration, field))
+    if as_json:
+        print(json.dumps({"plan": str(out), "rows": len(planned.times), "predicted_rms": planned.error}))
+    else:
+        print(
+            f"Wrote {out}: {planned.times[-1]:.1f} s, predicted to miss by {1000 * planned.error:.1f} mrad RMS."
+        )
+        print("Play it with `jfm replay`.")

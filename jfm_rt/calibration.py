@@ -4,10 +4,11 @@ A tendon's *load* is its pulling current, less the servo's own friction, as a sh
 """
 
 import json
+import math
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from jfm_rt.errors import BadInput
 from jfm_rt.files import Schema, parse, read_text, replacing
@@ -24,7 +25,7 @@ class TendonCalibration(Schema):
     name: str
     id: int
     direction: Literal[1, -1]
-    taut_rad: float  # encoder angle at which the tendon is just taut on the relaxed finger
+    taut_rad: float = Field(ge=-1e7, le=1e7)  # encoder angle at which it is just taut on the relaxed finger
     friction_a: float = Field(default=0.0, ge=0)  # current that turns the slack spool at any speed
     drag_a_s: float = 0.0  # further current per rad/s, as sampled: late in a tick it can be below zero
     # Spool angle from taut to full load with the finger held still.
@@ -38,6 +39,13 @@ class SensorMount(Schema):
 
     rest: Quaternion  # its reading on the relaxed finger
     hinge: Vector = (1.0, 0.0, 0.0)  # the flexion axis in the sensor's own frame
+
+    @field_validator("rest", "hinge")
+    @classmethod
+    def _has_unit_length(cls, value: tuple[float, ...]) -> tuple[float, ...]:
+        if not 0.9 < math.hypot(*value) < 1.1:
+            raise ValueError("should have length 1")
+        return value
 
 
 class GloveCalibration(Schema):
@@ -105,7 +113,7 @@ def load_calibration(path: Path, rig: Rig) -> Calibration:
         raise BadInput(f"This rig is not calibrated: there is no {path}. {remedy}")
     try:
         content = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is damaged: {error}. {remedy}") from error
     calibration = parse(Calibration, content, source=path, version=FORMAT_VERSION, remedy=remedy)
     if misfit := calibration.misfit(rig):

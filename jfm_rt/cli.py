@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from jfm_rt.errors import JfmError
+from jfm_rt.errors import BadInput, JfmError
 
 RigOption = Annotated[Path | None, typer.Option("--rig", help="Rig file.", show_default="rig.toml")]
 PortOption = Annotated[str | None, typer.Option("--port", help="Servo port, in place of the rig file's.")]
@@ -29,3 +29,8 @@ def launch(app: typer.Typer) -> None:
     except JfmError as error:
         print(error, file=sys.stderr)
         sys.exit(error.exit_status)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(f"Cannot use {error.filename}: {error.strerror}. Check the path.", file=sys.stderr)
+        sys.exit(BadInput.exit_status)

@@ -9,6 +9,7 @@ from jfm_rt.control.target import Target
 from jfm_rt.control.tracking import Tracking
 from jfm_rt.errors import BadInput
 from jfm_rt.field.model import Field, load_field
+from jfm_rt.files import check_apart
 from jfm_rt.recording.recorder import Recorder
 from jfm_rt.station import Station
 
@@ -41,6 +42,7 @@ class Equipment:
         return Tracking(self.station.rig, self.calibration, self.field, target, controller=controller)
 
     def recorder(self, path: Path, *, source: str, overwrite: bool, **settings: Any) -> Recorder:
+        check_apart(path, self.model, *self.station.files)
         return Recorder(
             path,
             self.station.rig,

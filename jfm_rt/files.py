@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from jfm_rt.errors import BadInput
 
 MAX_TEXT_BYTES = 1 << 20
+PLAIN_WORDS = {"Extra inputs are not permitted": "unknown key", "Field required": "missing"}
 
 
 class Schema(BaseModel):
@@ -48,7 +49,7 @@ def parse(schema: type[SchemaT], content: Any, *, source: object, version: int, 
 
 def _describe(location: tuple[int | str, ...], message: str) -> str:
     place = " ".join(f"#{part + 1}" if isinstance(part, int) else part for part in location)
-    message = message.removeprefix("Value error, ").replace("Extra inputs are not permitted", "unknown key")
+    message = PLAIN_WORDS.get(message) or message.removeprefix("Value error, ").removeprefix("Input ")
     return f"{place}: {message}" if place else message
 
 
@@ -60,6 +61,12 @@ def check_output(path: Path, *, overwrite: bool) -> None:
         raise BadInput(f"{path} already exists. Choose another name, or replace it with --overwrite.")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise BadInput(f"Cannot write in {path.parent}. Create that folder, or choose another.")
+
+
+def check_apart(output: Path | None, *others: Path | None) -> None:
+    """Refuse an output that is one of the command's other files, which --overwrite must not destroy."""
+    if output and os.path.realpath(output) in [os.path.realpath(other) for other in others if other]:
+        raise BadInput(f"This command also uses {output}, so it cannot write there. Choose another name.")
 
 
 @contextmanager

@@ -171,7 +171,7 @@ class Loop:
         state, clock, period, mode = self._state, self._clock, 1 / self._rig.rate_hz, self._mode
         policy.start(state)
         self._link.enter(Phase.TICKING)
-        slots = math.inf if duration is None else max(1, round(duration / period))
+        slots = math.inf if duration is None else max(1, duration / period - 0.5)
         origin, slot, skipped = clock.now(), 0, 0
         state.time = origin - period
         while self._mode is mode:

@@ -1,44 +1,58 @@
 """The rig file: what is plugged in, and the limits that must hold."""
 
 import math
+import os
 import tomllib
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from jfm_rt.errors import BadInput
 from jfm_rt.files import Schema, parse, read_text
 
 FORMAT_VERSION = 1
+LEAST_RANGE_DEG = 4
 EULER_ANGLES = ("roll", "pitch", "yaw")
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=64)]
+Port = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
-class ServoSettings(Schema):
+class Table(Schema):
+    """One table of the rig file."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _is_no_switch(cls, value: Any) -> Any:
+        if isinstance(value, bool):  # which would pass for 0 or 1
+            raise ValueError("cannot be true or false")
+        return value
+
+
+class ServoSettings(Table):
     driver: str = "dynamixel"
-    port: str
+    port: Port
     baud: int = Field(1_000_000, gt=0)
     max_temperature_c: float = Field(65.0, gt=0, le=100)
     options: dict[str, Any] = {}  # for the driver, which checks them
 
 
-class GloveSettings(Schema):
+class GloveSettings(Table):
     driver: str = "witmotion"
-    ports: list[str] = Field(min_length=1)
+    ports: list[Port] = Field(min_length=1)
     baud: int = Field(115_200, gt=0)
     options: dict[str, Any] = {}
 
 
-class Tendon(Schema):
+class Tendon(Table):
     name: Name
     id: int = Field(ge=0, le=252)
     direction: Literal[1, -1] | None = None  # calibration finds it when it is left out
     spool_radius_mm: float = Field(ge=0.5, le=100)
-    max_travel_mm: float = Field(gt=0, le=500)
+    max_travel_mm: float = Field(ge=0.5, le=500)
     max_current_ma: float = Field(gt=0, le=10_000)
     max_speed_mm_s: float = Field(40.0, gt=0, le=1000)
     finger: Name = "finger"
@@ -59,7 +73,7 @@ class Tendon(Schema):
         return self.max_current_ma / 1000
 
 
-class Joint(Schema):
+class Joint(Table):
     name: Name
     range_deg: tuple[float, float]
     motion: Literal["flexion", "abduction"] = "flexion"
@@ -68,8 +82,10 @@ class Joint(Schema):
     @model_validator(mode="after")
     def _holds_the_relaxed_pose(self) -> Self:
         low, high = self.range_deg
-        if not -180 <= low <= 0 <= high <= 180 or low == high:
+        if not -180 <= low <= 0 <= high <= 180:
             raise ValueError("range_deg must be [low, high] around 0, the relaxed finger, within ±180")
+        if high - low < LEAST_RANGE_DEG:
+            raise ValueError(f"range_deg spans under {LEAST_RANGE_DEG}°; give degrees, not radians")
         return self
 
     @property
@@ -78,7 +94,7 @@ class Joint(Schema):
         return math.radians(self.range_deg[0]), math.radians(self.range_deg[1])
 
 
-class MockSettings(Schema):
+class MockSettings(Table):
     """What stands in for the finger under --mock and --sim."""
 
     variation: int = Field(default=0, ge=0)  # 0 is the stock finger; any other number seeds a different one
@@ -95,7 +111,7 @@ class Finger:
     pose: list[int]
 
 
-class Rig(Schema):
+class Rig(Table):
     format_version: int = FORMAT_VERSION
     rate_hz: float = Field(100.0, ge=10, le=2000)
     pose: Literal["joints", "euler"] = "joints"
@@ -171,10 +187,10 @@ def load_rig(path: Path) -> Rig:
         )
     try:
         content = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not valid TOML: {error}. Correct that line.") from error
     rig = parse(
         Rig, content, source=path, version=FORMAT_VERSION, remedy="Correct the file; see docs/rig.md."
     )
-    mock = rig.mock.model_copy(update={"mjcf": rig.mock.mjcf and path.parent / rig.mock.mjcf})
-    return rig.model_copy(update={"model": rig.model and path.parent / rig.model, "mock": mock})
+    model, mjcf = (named and path.parent / os.path.expanduser(named) for named in (rig.model, rig.mock.mjcf))
+    return rig.model_copy(update={"model": model, "mock": rig.mock.model_copy(update={"mjcf": mjcf})})

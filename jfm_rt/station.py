@@ -20,9 +20,12 @@ class Station:
     open_servos: Callable[[], ServoBus]
     open_glove: Callable[[], PoseSensor]
     simulated: bool = False  # no real finger is at stake
-    built_in: bool = (
-        False  # the rig file and its calibration ship with the package, and are not to be written
-    )
+    built_in: bool = False  # its files ship with the package, and are not to be written
+
+    @property
+    def files(self) -> list[Path | None]:
+        """What the rig is made of, which no recording may replace."""
+        return [self.rig_path, calibration_path(self.rig_path), self.rig.model, self.rig.mock.mjcf]
 
     def calibration(self) -> Calibration:
         return load_calibration(calibration_path(self.rig_path), self.rig)

@@ -10,13 +10,12 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import h5py
 import numpy as np
 
 from jfm_rt.arrays import Array
 from jfm_rt.errors import BadInput
 from jfm_rt.files import replacing
-from jfm_rt.recording.hdf5 import UNFINISHED, opened, survey, write_description
+from jfm_rt.recording.hdf5 import UNFINISHED, as_text, create_dataset, created, opened, survey, write_description
 from jfm_rt.recording.journal import JournalReader, fingerprint, journal_path
 from jfm_rt.recording.rows import RowLayout
 from jfm_rt.recording.schema import Event, Recording, TrialInfo
@@ -48,7 +47,8 @@ class Assembly:
                 self._first = self._first if self.rows else item[:1]
                 self.rows += len(item)
         header = self._reader.header
-        self.pending = header is not None and self.rows > 0 and _attribute(path, "journal") != header.id
+        built_from = _attribute(path, "journal")
+        self.pending = header is not None and self.rows > 0 and built_from != header.id.encode()
 
     def settle(self) -> None:
         """Put the file in place and remove the journal, which the caller has locked."""
@@ -93,9 +93,9 @@ class Assembly:
             if self._reader.damaged:
                 text = "The journal was damaged; what followed the last row is missing."
                 events = [*events, Event(time=began, kind="notice", text=text)]
-            file = stack.enter_context(h5py.File(destination, "w"))
+            file = stack.enter_context(created(destination))
             for name, values in first.items():
-                dataset = file.create_dataset(name, (row + self.rows, *values.shape[1:]), values.dtype)
+                dataset = create_dataset(file, name, (row + self.rows, *values.shape[1:]), values.dtype)
                 for start in range(0, row, BLOCK_ROWS):
                     block = earlier.datasets[name][start : start + BLOCK_ROWS]
                     dataset[start : start + len(block)] = block
@@ -113,7 +113,7 @@ class Assembly:
             write_description(
                 file, earlier.info, [trials[n] for n in sorted(trials)], earlier.events + events
             )
-            file.attrs["journal"] = header.id
+            file.attrs["journal"] = as_text(header.id)
 
     def _blocks(self) -> Iterator[Array]:
         """The rows that were counted, though a living recorder may have added more since."""

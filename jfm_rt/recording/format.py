@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-import h5py
-
 from jfm_rt.files import check_output, replacing
 from jfm_rt.recording.assembly import make_way, mend
-from jfm_rt.recording.hdf5 import load, write_description
+from jfm_rt.recording.hdf5 import create_dataset, created, load, write_description
 from jfm_rt.recording.schema import FORMAT_VERSION, Event, Recording, RecordingInfo, TrialInfo
 
 __all__ = [
@@ -25,9 +23,9 @@ def write_recording(path: Path, recording: Recording) -> None:
     known = path.exists()
     make_way(path)
     check_output(path, overwrite=known)
-    with replacing(path) as scratch, scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
+    with replacing(path) as scratch, scratch.open("w+b") as raw, created(raw) as file:
         for name, values in recording.datasets.items():
-            file[name] = values
+            create_dataset(file, name, values.shape, values.dtype, data=values)
         write_description(file, recording.info, recording.trials, recording.events)
 
 

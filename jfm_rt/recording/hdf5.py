@@ -16,6 +16,7 @@ from jfm_rt.recording.schema import FORMAT_VERSION, Event, Recording, RecordingI
 
 REMEDY = "If it comes from another program, convert it with `jfm import`."
 UNFINISHED = "unfinished"  # the only attribute of the file that holds a recording's place while it is made
+CHUNK_ROWS = 512
 PER_SERVO = ("joint_states/position", "joint_states/velocity", "joint_states/current", "command/position")
 PER_POSE = ("hand_pose/pose", "command/target")
 
@@ -37,13 +38,35 @@ def opened(path: Path, content: BinaryIO | None = None) -> Iterator[Any]:
         raise BadInput(f"{path} is damaged or is not a jfm-rt recording ({error}). {REMEDY}") from error
 
 
+@contextmanager
+def created(destination: BinaryIO) -> Iterator[Any]:
+    """A new file in the format of HDF5 1.10, the first to checksum all of its own structure."""
+    with h5py.File(destination, "w", libver=("v110", "v110")) as file:
+        yield file
+
+
+def create_dataset(file: Any, name: str, shape: tuple[int, ...], dtype: Any, **options: Any) -> Any:
+    """Each chunk carries a checksum, which HDF5 tests on every read."""
+    if all(shape):
+        options |= {"chunks": (min(shape[0], CHUNK_ROWS), *shape[1:]), "fletcher32": True}
+    return file.create_dataset(name, shape, dtype, **options)
+
+
+def as_text(strings: str | list[str]) -> Any:
+    """Of fixed length: others go to a heap with no checksum, where damage can hang the library."""
+    encoded = np.char.encode(np.array(strings, str), "utf-8").astype(bytes)
+    return encoded.astype(h5py.string_dtype(length=encoded.itemsize))
+
+
 def write_description(
     file: Any, info: RecordingInfo, trials: Iterable[TrialInfo], events: Iterable[Event]
 ) -> None:
     file.attrs["format_version"] = FORMAT_VERSION
-    file.attrs["info"] = info.model_dump_json()
-    file.create_dataset("trials", data=[t.model_dump_json() for t in trials], dtype=h5py.string_dtype())
-    file.create_dataset("events", data=[event.to_json() for event in events], dtype=h5py.string_dtype())
+    file.attrs["info"] = as_text(info.model_dump_json())
+    lists = {"trials": [t.model_dump_json() for t in trials], "events": [event.to_json() for event in events]}
+    for name, strings in lists.items():
+        text = as_text(strings)
+        create_dataset(file, name, text.shape, text.dtype, data=text, compression="gzip")
 
 
 def survey(file: Any, path: Path) -> Recording:

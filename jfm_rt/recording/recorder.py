@@ -12,14 +12,12 @@ from io import FileIO
 from pathlib import Path
 from typing import Any
 
-import h5py
-
 from jfm_rt.arrays import Array
 from jfm_rt.calibration import Calibration
 from jfm_rt.errors import BadInput
 from jfm_rt.files import check_output, replacing
 from jfm_rt.recording.assembly import Assembly, make_way
-from jfm_rt.recording.hdf5 import UNFINISHED, opened, survey
+from jfm_rt.recording.hdf5 import UNFINISHED, as_text, created, opened, survey
 from jfm_rt.recording.journal import Header, encode, encode_header, fingerprint, journal_path
 from jfm_rt.recording.rows import RowLayout
 from jfm_rt.recording.schema import Event, RecordingInfo
@@ -90,8 +88,8 @@ class Recorder:
             self._check_room()
             if not self.path.exists():
                 # Holds the name, and lets `*.h5` find a recording that a crash has left unfinished.
-                with replacing(self.path) as scratch, scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
-                    file.attrs[UNFINISHED] = (
+                with replacing(self.path) as scratch, scratch.open("w+b") as raw, created(raw) as file:
+                    file.attrs[UNFINISHED] = as_text(
                         f"The rows are in {journal.name}; `jfm inspect` brings them here."
                     )
         except (OSError, BadInput) as error:

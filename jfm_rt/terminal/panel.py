@@ -122,10 +122,12 @@ class Panel(Observer):
         names = sum(max(map(len, names)) for names in (rig.pose_names, rig.tendon_names))
         gauges = rig.pose == "joints" and self._console.width >= names + FIGURES_WIDTH + GAUGE_WIDTH
 
-        pose = _table("pose", "now°", "target°", *[""] * gauges)
+        aims = not all(map(math.isnan, errors))  # calibration and trials have no target
+        pose = _table("pose", "now°", *["target°"] * aims, *[""] * gauges)
         for i in channels:
             now, target = float(row["hand_pose/pose"][i]), float(row["command/target"][i])
-            cells: list[Text | str] = [Text(printable(rig.pose_names[i])), _degrees(now), _degrees(target)]
+            cells: list[Text | str] = [Text(printable(rig.pose_names[i])), _degrees(now)]
+            cells += [_degrees(target)] * aims
             pose.add_row(*cells, *([_gauge(now, target, *rig.joints[i].limits)] if gauges else []))
         servos = _table("tendon", "mA", "load", "°C")
         for i in tendons:

@@ -138,3 +138,13 @@ def test_an_import_of_any_shape_with_an_empty_column(save, tmp_path, rows):
 def test_an_empty_recording_is_refused(save):
     with pytest.raises(BadInput, match="no rows"):
         inspect_recording(save({name: values[:0] for name, values in healthy().items()}))
+
+
+def test_a_lunch_break_before_resuming_is_no_flaw(save):
+    data = healthy()
+    data["timestamp"][1000:] += 3600
+    assert inspect_recording(save(data)).whole.verdict == "poor"
+    resumed = Event(time=data["timestamp"][1000], kind="resumed", data={"row": 1000})
+    whole = inspect_recording(save(data, events=[resumed])).whole
+    assert (whole.verdict, whole.quality.gaps) == ("good", 0)
+    assert whole.quality.duration_s == pytest.approx(20, abs=0.05)

@@ -17,9 +17,7 @@ def set_up_glove(found: list[FoundGlove], rig: Rig, tool: GloveTool, operator: O
     gloves = _choose(found, rig)
     one_baud = len({glove.baud for glove in gloves}) == 1
     if slow := [g for g in gloves if g.adjustable or (g.driver == "witmotion" and not one_baud)]:
-        operator.confirm(
-            f"Set {len(slow)} WitMotion sensors to 200 Hz at 115200 baud? This is saved in them."
-        )
+        operator.confirm(f"Save 200 Hz and 115200 baud in {len(slow)} WitMotion sensors?")
         for glove in gloves:
             if glove in slow or glove.baud != 115_200:
                 tool.speed_up(glove)

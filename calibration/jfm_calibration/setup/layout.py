@@ -32,14 +32,17 @@ def _names(operator: Operator, question: str, default: list[str]) -> list[str]:
 
 def _ask(usual: Rig, operator: Operator) -> Rig:
     known = {finger.name: finger for finger in usual.fingers}
-    fingers = _names(operator, "Fingers, by name", list(known))
+    fingers = _names(operator, "A name for each finger", list(known))
     tendons: list[dict[str, Any]] = []
     joints: list[dict[str, Any]] = []
     for name in fingers:
         like, prefix = known.get(name, usual.fingers[0]), f"{name}_" * (len(fingers) > 1)
         of = f" of {name}" * (len(fingers) > 1)
         names = [usual.tendons[i].name.removeprefix(f"{like.name}_") for i in like.tendons]
-        tendons += [{"name": prefix + n, "finger": name} for n in _names(operator, f"Tendons{of}", names)]
+        tendons += [
+            {"name": prefix + n, "finger": name}
+            for n in _names(operator, f"Tendons{of}, one for each servo", names)
+        ]
         ranges = {
             usual.joints[i].name.removeprefix(f"{like.name}_"): usual.joints[i].range_deg for i in like.joints
         }

@@ -10,7 +10,7 @@ import typer
 
 from jfm_rt import cli
 from jfm_rt.errors import BadInput, JfmError
-from jfm_tools.prompts import confirm
+from jfm_tools.prompts import as_options, confirm, say
 
 if TYPE_CHECKING:
     from jfm_calibration.changes import Description
@@ -50,7 +50,7 @@ def command(
         if path := out or own:
             check_output(path, overwrite=overwrite or own is not None)
         if not (yes or station.simulated):
-            confirm("The finger will move for about a minute. Is it relaxed and free, with the palm fixed?")
+            confirm("The finger will move for about a minute.\nIs it relaxed and free, with the palm fixed?")
 
         def run(station: "Station", calibration: "Calibration", policy: "Policy") -> Any:
             return _supervised(station, calibration, policy, title=None if as_json else "Calibrating")
@@ -79,6 +79,9 @@ def command(
         print(json.dumps(figures | {"calibration": calibration.model_dump(mode="json")}))
     else:
         _say([*unsaid, f"Calibrated in {seconds:.0f} s. {verdict}"])
+        if own:
+            same = as_options(rig=rig, port=port, mock=mock, sim=sim, hand=hand)
+            print(f"Next: jfm record{same} --out trials.h5")
 
 
 def _supervised(
@@ -111,4 +114,4 @@ def _say(lines: list[str]) -> None:
     from jfm_rt.terminal.panel import printable
 
     for line in lines:
-        print(printable(line), flush=True)
+        say(printable(line))

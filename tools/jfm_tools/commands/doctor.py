@@ -1,6 +1,7 @@
 """`jfm doctor`."""
 
 import json
+import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from jfm_rt import cli
+from jfm_rt.terminal.lines import wrapped
+from jfm_tools.prompts import as_options
 
 if TYPE_CHECKING:
     from jfm_rt.commissioning import Finding
@@ -28,6 +31,7 @@ def command(
     as_json: cli.JsonOption = False,
 ) -> None:
     """Check ports, servos, glove, disk, calibration and model, with torque off."""
+    from jfm_rt.calibration import calibration_path
     from jfm_rt.station import open_station
 
     findings = []
@@ -36,12 +40,17 @@ def command(
             findings.append(finding)
             if not as_json:
                 mark, colour = MARKS[finding.verdict]
-                typer.echo(f"{typer.style(mark, fg=colour, bold=True)}  {finding.subject}: {finding.text}")
+                line = wrapped(f"{mark}  {finding.subject}: {finding.text}", sys.stdout, indent=len(mark) + 2)
+                typer.echo(typer.style(mark, fg=colour, bold=True) + line.removeprefix(mark))
     failures = [finding for finding in findings if finding.verdict == "fail"]
     if as_json:
         print(json.dumps({"healthy": not failures, "findings": [asdict(finding) for finding in findings]}))
+    elif failures:
+        typer.echo(f"\n{len(failures)} to mend; then run this again.")
     else:
-        typer.echo(f"\n{len(failures)} to mend; then run this again." if failures else "\nNothing to mend.")
+        uncalibrated = not calibration_path(station.rig_path).exists()
+        same = as_options(rig=rig, port=port, mock=mock, sim=sim, hand=hand)
+        typer.echo("\nNothing to mend." + f"\nNext: jfm calibrate{same}" * uncalibrated)
     raise typer.Exit(max((finding.exit_status for finding in failures), default=0))
 
 

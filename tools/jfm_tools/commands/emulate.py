@@ -56,7 +56,7 @@ def command(
         typer.echo(
             f"Ready: {', '.join(Path(port).name for port in bench.devices)} in {folder}.\n"
             f"In another terminal, go on with: jfm {next_step}\n"
-            f"Type a fault's name here, or write it to {folder / CONTROL}. Ctrl-C ends."
+            f"Type a fault's name here, or write it to {folder / CONTROL}.\nCtrl-C ends."
         )
         become_punctual()
         server.serve(keyboard=0 if os.isatty(0) else None)

@@ -11,7 +11,7 @@ import typer
 from jfm_rt import cli
 from jfm_rt.errors import BadInput
 from jfm_rt.view_options import ViewFileOption, ViewOption
-from jfm_tools.prompts import confirm
+from jfm_tools.prompts import as_options, confirm, say
 
 if TYPE_CHECKING:
     from jfm_calibration.excitation import Progress
@@ -100,11 +100,13 @@ def command(
     elif summary.recording:
         name = shlex.quote(str(out))
         share = f": {done} of {planned} trials, over {coverage:.0%} of the joints' ranges" if reached else ""
-        print(f"Recorded {clock_time(summary.tally.seconds)} to {out}{share}.")
+        say(f"Recorded {clock_time(summary.tally.seconds)} to {out}{share}.")
         if done == planned:
-            print(f"Next: `jfm inspect {name}`, then `jfm train {name} --out finger.onnx`.")
+            print(f"Next: jfm inspect {name}\nThen: jfm train {name} --out finger.onnx")
         else:
-            print(f"Stopped early. To go on, run the same command with `--resume --out {name}`.")
+            same = as_options(rig=rig, port=port, mock=mock, sim=sim, hand=hand)
+            print("Stopped early." + ("" if summary.unreleased else " Torque is off."))
+            print(f"To go on: jfm record{same} --resume --out {name}")
     summary.raise_for_fault()
 
 

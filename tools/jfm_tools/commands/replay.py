@@ -91,7 +91,8 @@ def _show(summary: "Summary", names: list[str], *, plan: bool) -> None:
 
     drift: Drift | None = summary.result
     if not summary.completed:
-        print(f"Stopped early ({summary.stop_reason}).")
+        reason = summary.stop_reason.replace("_", " ")
+        print(f"Stopped early ({reason})." + ("" if summary.unreleased else " Torque is off."))
     if drift is not None:
         if plan:
             print(f"Error against the plan's target: {_angle(summary.tally.tracking.value or 0.0)} RMS.")

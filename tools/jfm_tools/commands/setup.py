@@ -11,6 +11,7 @@ import typer
 
 from jfm_rt import cli
 from jfm_rt.errors import BadInput, DeviceError
+from jfm_tools.prompts import as_options, say
 
 if TYPE_CHECKING:
     from jfm_calibration.setup.operator import Chore
@@ -37,7 +38,7 @@ class Terminal:
     glove_ports: int
 
     def say(self, text: str) -> None:
-        typer.echo(text)
+        say(text)
 
     def ask(self, question: str, default: str) -> str:
         if self.yes:
@@ -60,9 +61,8 @@ class Terminal:
         if self.yes and not self.inject:
             raise DeviceError(f"{instruction}. Then run `jfm setup` again: it goes on from here.")
         if not self.yes:
-            self.ask(
-                f"\n{instruction}.\nPress Enter {'to have it emulated' if self.inject else 'when done'}", ""
-            )
+            say(f"\n{instruction}.")
+            self.ask(f"Press Enter {'to have it emulated' if self.inject else 'when done'}", "")
         restarts = [f"reset-glove:{port + 1}" for port in range(self.glove_ports)]
         for fault in {"plug": ["plug"], "restart-gloves": restarts}.get(chore, []):
             if self.inject:
@@ -125,21 +125,33 @@ def command(
         if replaces and not overwrite:
             terminal.confirm(f"Write {path} anew? Its limits stay, and its comments are lost.")
         if known is None:
+            say("Describe the rig. Enter takes the answer in brackets; put spaces between names.")
             layout = ask_layout(layout, terminal)
         tools = servos.Workshop(place.clock, place.connect), gloves.Workshop(place.clock, place.connect)
         text = rig_text(set_up(layout, place.ports, *tools, terminal, servo_port=servo_port), path.parent)
     if practice:
         typer.echo(f"\nWith real devices, this would now be {path}:\n\n{text}", nl=False)
     else:
+        _set_calibration_aside(path)
         with replacing(path) as scratch:
             scratch.write_text(text, encoding="utf-8")
-        typer.echo(f"\nWrote {path}. Check the joint ranges in it.")
+        say(f"\nWrote {path}. Open it, and set each joint's range_deg to what the finger can bear.")
     typer.echo(
-        "\nOnce per computer, for port access and a 1 ms latency timer (then replug and log in again):\n\n"
+        "\nFor real devices, paste this once per computer, then replug and log in again.\n"
+        "It gives port access and a 1 ms latency timer.\n\n"
         f"sudo tee {UDEV_FILE} <<'END'\n" + "\n".join(UDEV_RULES) + "\nEND\n"
         "sudo udevadm control --reload && sudo usermod -aG dialout $USER\n\n"
-        f"Next: jfm doctor{' --mock' if practice else f' --rig {rig}' if rig else ''}"
+        f"Next: jfm doctor{' --mock' if practice else as_options(rig=rig)}"
     )
+
+
+def _set_calibration_aside(rig: Path) -> None:
+    """Taut points hold for one servo on one spool: not for a spare, nor for the emulator practised on."""
+    from jfm_rt.calibration import calibration_path
+
+    if (old := calibration_path(rig)).exists():
+        kept = old.replace(old.with_suffix(".previous.json"))
+        say(f"\nThe devices may have changed, so calibrate again. The old calibration is now {kept}.")
 
 
 def _real(named: list[Path], known: list[str]) -> Place:
@@ -158,7 +170,7 @@ def _real(named: list[Path], known: list[str]) -> Place:
     if refusals and (named or not ports):
         raise refusals[0]
     for skipped in refusals:
-        typer.echo(f"Skipped: {skipped}")
+        say(f"Skipped: {skipped}")
     emulated = next(filter(is_served, [Path(port).parent for port in ports]), None)
     return Place(ports, RealClock(), SerialWire, partial(inject, emulated) if emulated else None)
 

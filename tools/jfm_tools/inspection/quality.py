@@ -81,6 +81,11 @@ class Inspector:
         self.step = np.diff(self.time, prepend=self.time[:1])
         self.period = float(np.median(self.step[1:])) if count > 1 else 0.0
         self.gap = self.step > (longest_step(self.time) if count > 1 else 0.0)
+        # The wait before `--resume` breaks the rows as a gap does, but is no flaw and takes no time.
+        resumed = [event.data.get("row", -1) for event in recording.events if event.kind == "resumed"]
+        self._resumed = np.isin(np.arange(count), resumed)
+        self.step[self._resumed], self.gap[self._resumed] = 0.0, True
+        self.elapsed = np.cumsum(self.step)
         finite = np.isfinite(self.q).all(axis=1) & np.isfinite(self.pose).all(axis=1)
         self._lost = ~(finite & data.get("joint_states/fresh", finite).astype(bool))
         self._new_servo = _changed(data.get("joint_states/timestamp", self.q))
@@ -125,7 +130,7 @@ class Inspector:
     def measure(self, rows: Array) -> Quality:
         """The figures of these rows, which are in order and not empty."""
         follows = rows[1:][np.diff(rows) == 1]
-        gaps = self.step[follows[self.gap[follows]]]
+        gaps = self.step[follows[self.gap[follows] & ~self._resumed[follows]]]
         steady = follows[~self.gap[follows]]
         running = float(self.step[steady].sum())
         channels, excitation = self._channels(rows), self._excitation(rows)

@@ -25,7 +25,7 @@ PULLING, RELEASING = "#d1495b", "#00798c"
 
 def write_report(path: Path, inspection: Inspection) -> None:
     inspector = inspection.inspector
-    events = [event for event in inspector.recording.events if event.kind != "trial"]
+    events = [event for event in inspector.recording.events if event.kind not in ("trial", "slot")]
     sections = [
         Section("Summary", [Table([], tables.overview(inspection))]),
         Section("Motion", list(_histories(inspector))),
@@ -37,7 +37,10 @@ def write_report(path: Path, inspection: Inspection) -> None:
     place = 1 if len(inspection.trials) <= FEW_TRIALS else len(sections)
     sections.insert(place, Section("Trials", [Table(*tables.trials(inspection))]))
     if events:
-        rows = [[f"{e.time - inspector.time[0]:.2f}", e.kind, e.text] for e in events[-MOST_EVENTS:]]
+        rows = [
+            [f"{np.interp(event.time, inspector.time, inspector.elapsed):.2f}", event.kind, event.text]
+            for event in events[-MOST_EVENTS:]
+        ]
         sections.append(Section("Events", [Table(["Time [s]", "Kind", "What happened"], rows)]))
     write_page(path, f"Recording {inspection.path.name}", sections)
 
@@ -58,7 +61,7 @@ def _panels(count: int, row_height: float) -> tuple[Figure, list[Axes]]:
 
 def _curves(axes: Axes, inspector: Inspector, values: Array, names: list[str]) -> None:
     """Each column against time. Thinning keeps every extreme, and gaps stay open."""
-    time, width = inspector.time - inspector.time[0], math.ceil(len(values) / MOST_POINTS)
+    time, width = inspector.elapsed, math.ceil(len(values) / MOST_POINTS)
     starts = np.arange(0, len(values), width)
     ends = np.stack([np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)], axis=1).astype(
         float
@@ -124,6 +127,8 @@ def _loop_rows(inspector: Inspector, servo: int, channel: int) -> Array:
     best, chosen = 0.0, np.arange(length)
     for start in np.linspace(0, count - length, min(1000, 8 * count // length), dtype=int):
         rows = np.arange(start, start + length)
+        if inspector.gap[rows[1:]].any():  # the jump would pass for a way back
+            continue
         q, x = (v - v.mean() for v in (inspector.q[rows, servo], inspector.angles[rows, channel]))
         retraced = max(q.max() - max(q[0], q[-1]), min(q[0], q[-1]) - q.min())
         if (spread := (q @ q) * (x @ x)) > 0 and (score := retraced * ((q @ x) ** 2 / spread) ** 8) > best:
@@ -148,7 +153,7 @@ def _loops(inspector: Inspector) -> Picture:
         colours = np.where(ahead > points[:-1, 0], PULLING, RELEASING)[joined].tolist()
         axes.add_collection(LineCollection(list(segments), colors=colours, lw=1.1, rasterized=True))
         axes.autoscale_view()
-        start, end = inspector.time[rows[[0, -1]]] - inspector.time[0]
+        start, end = inspector.elapsed[rows[[0, -1]]]
         axes.set_title(f"{start:.0f} to {end:.0f} s", fontsize=9)
         axes.set_xlabel(_label(info.servo_names[servo], info.servo_unit))
         axes.set_ylabel(_label(inspector.names[channel], info.pose_unit))
@@ -164,6 +169,6 @@ def _timing(inspector: Inspector) -> Picture:
     steps = np.append(inspector.period, inspector.step[1:])
     starts = np.arange(0, len(steps), math.ceil(len(steps) / MOST_POINTS))
     longest = 1000 * np.maximum.reduceat(steps, starts)
-    grid[0, 0].plot(inspector.time[starts] - inspector.time[0], longest, lw=0.8, color=RELEASING)
+    grid[0, 0].step(inspector.elapsed[starts], longest, where="post", lw=0.8, color=RELEASING)
     grid[0, 0].set(xlabel="time [s]", ylabel="row spacing [ms]", ylim=(0, 1.2 * longest.max() or 1))
     return Picture(figure, "Time from one row to the next. Peaks are skipped ticks and gaps.")

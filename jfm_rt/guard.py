@@ -48,8 +48,10 @@ class Guard:
     @staticmethod
     def admit(state: State, proposal: Sequence[float]) -> list[float]:
         """The nearest goal within the box. A non-finite value holds that tendon's last goal."""
+        if len(proposal) != len(state.goal):  # quicker than a strict zip
+            raise ValueError(f"{len(proposal)} goals were proposed for {len(state.goal)} tendons")
         admitted = []
-        for wanted, last, low, high in zip(proposal, state.goal, state.lower, state.upper, strict=True):
+        for wanted, last, low, high in zip(proposal, state.goal, state.lower, state.upper):
             goal = wanted if wanted - wanted == 0 else last
             admitted.append(low if goal < low else high if goal > high else goal)
         return admitted

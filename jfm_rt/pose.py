@@ -37,9 +37,10 @@ def _unit(vector: Array) -> Array:
 
 
 class Phalanx:
-    """Angles of one sensor's phalanx relative to the fixed palm, in [rad]."""
+    """Angles of one sensor's phalanx relative to the fixed palm, in [rad], from all of the glove's values."""
 
-    def __init__(self, mount: SensorMount, first: Sequence[float]) -> None:
+    def __init__(self, sensor: int, mount: SensorMount, first: Sequence[float]) -> None:
+        self._at = at = 4 * sensor
         w, x, y, z = mount.rest
         hinge = _unit(np.array(mount.hinge))
         hinge_in_world = np.array(rotate(mount.rest, hinge.tolist()))
@@ -50,20 +51,21 @@ class Phalanx:
         self._hinge, self._reference = hinge.tolist(), reference.tolist()
         self._axes = (*cosine.tolist(), *np.cross(cosine, hinge).tolist())
         # Headings do not outlast a power cycle, so yaw counts from the relaxed finger of this run.
-        start = np.array(rotate(first, self._hinge)) if level else hinge_in_world
+        start = np.array(rotate(first[at : at + 4], self._hinge)) if level else hinge_in_world
         self._ahead = _unit(start - (start @ reference) * reference).tolist()
         self._aside = np.cross(reference, self._ahead).tolist()
         self._rest_pitch = -math.asin(float(hinge_in_world @ reference))
 
-    def flexion(self, w: float, x: float, y: float, z: float) -> float:
+    def flexion(self, values: Sequence[float]) -> float:
         """The twist about the hinge, within ±π."""
-        a, b, c = rotate((-w, x, y, z), self._reference)
+        at = self._at
+        a, b, c = rotate((-values[at], values[at + 1], values[at + 2], values[at + 3]), self._reference)
         c0, c1, c2, s0, s1, s2 = self._axes
         return math.atan2(a * s0 + b * s1 + c * s2, a * c0 + b * c1 + c * c2)
 
-    def swing(self, quaternion: Sequence[float]) -> tuple[float, float]:
+    def swing(self, values: Sequence[float]) -> tuple[float, float]:
         """Pitch and yaw: how the hinge axis itself has tilted, and turned about the palm's normal."""
-        a, b, c = rotate(quaternion, self._hinge)
+        a, b, c = rotate(values[self._at : self._at + 4], self._hinge)
         ahead, aside, up = (a * u + b * v + c * w for u, v, w in (self._ahead, self._aside, self._reference))
         return -math.atan2(up, math.hypot(ahead, aside)) - self._rest_pitch, math.atan2(aside, ahead)
 
@@ -95,7 +97,7 @@ class PoseReader:
             )
         self._glove = glove
         self._euler = euler_from_joints(rig) if rig.pose == "euler" else None
-        self._phalanges = [Phalanx(mount, first[4 * i : 4 * i + 4]) for i, mount in enumerate(glove.mounts)]
+        self._phalanges = [Phalanx(i, mount, first) for i, mount in enumerate(glove.mounts)]
         # Per joint: its sensor, whether it flexes, and its finger. An abduction joint shares the next sensor.
         self._joints = [
             (
@@ -117,17 +119,16 @@ class PoseReader:
             return joints, joints
         pose = (self._euler @ joints).tolist()
         for i, phalanx in enumerate(self._phalanges):
-            pose[3 * i + 1 : 3 * i + 3] = phalanx.swing(values[4 * i : 4 * i + 4])
+            pose[3 * i + 1 : 3 * i + 3] = phalanx.swing(values)
         return joints, pose
 
     def _joint_angles(self, values: Sequence[float]) -> list[float]:
         joints, parent, parent_finger = [], 0.0, ""
         for sensor, flexes, finger in self._joints:
-            quaternion = values[4 * sensor : 4 * sensor + 4]
             if flexes:
-                twist = self._phalanges[sensor].flexion(*quaternion)
+                twist = self._phalanges[sensor].flexion(values)
                 joints.append(math.remainder(twist - parent, math.tau) if finger == parent_finger else twist)
                 parent, parent_finger = twist, finger
             else:
-                joints.append(self._phalanges[sensor].swing(quaternion)[1])
+                joints.append(self._phalanges[sensor].swing(values)[1])
         return joints

@@ -58,6 +58,7 @@ def command(
     with open_station(rig, port=port, mock=mock, sim=sim, hand=hand, seed=seed, rate_hz=rate) as station:
         # Imported only now, while a mock's emulators start.
         from jfm_rt.equipment import Equipment
+        from jfm_rt.files import check_apart
         from jfm_rt.session import run_session
         from jfm_rt.targets.choice import HOLD, STREAM, open_target
         from jfm_rt.targets.leader import Leader
@@ -66,6 +67,8 @@ def command(
 
         equipment = Equipment.load(station, model)
         name = target or ("wave" if station.simulated else HOLD)
+        check_apart(record, Path(name))
+        check_apart(view_file, record, model, Path(name), *station.files)
         with open_target(name, station, equipment.calibration, seed=seed) as source:
             policy = equipment.tracking(source, controller)
             if isinstance(source, Leader):

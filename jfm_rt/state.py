@@ -76,9 +76,5 @@ class Converter:
             state.glove = glove
             state.joints, state.x = self.read_pose(glove.values)
 
-    def pulling(self, values: Sequence[float]) -> list[float]:
-        """Velocities or currents with pulling positive."""
-        return [sign * value for sign, value in zip(self.directions, values)]
-
     def encoder_angles(self, goal: Sequence[float]) -> list[float]:
         return [taut + sign * q for q, taut, sign in zip(goal, self.taut, self.directions)]

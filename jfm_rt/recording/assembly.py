@@ -15,7 +15,15 @@ import numpy as np
 from jfm_rt.arrays import Array
 from jfm_rt.errors import BadInput
 from jfm_rt.files import replacing
-from jfm_rt.recording.hdf5 import UNFINISHED, as_text, create_dataset, created, opened, survey, write_description
+from jfm_rt.recording.hdf5 import (
+    UNFINISHED,
+    as_text,
+    create_dataset,
+    created,
+    opened,
+    survey,
+    write_description,
+)
 from jfm_rt.recording.journal import JournalReader, fingerprint, journal_path
 from jfm_rt.recording.rows import RowLayout
 from jfm_rt.recording.schema import Event, Recording, TrialInfo

@@ -1,6 +1,7 @@
 """The flat row of floats that leaves the loop each tick, and the datasets that it splits into."""
 
 import math
+from operator import mul
 
 from jfm_rt.arrays import Array
 from jfm_rt.policy import Policy
@@ -23,8 +24,8 @@ def make_row(
         lateness,
         compute,
         *state.q,
-        *converter.pulling(servos.velocity),
-        *converter.pulling(servos.current),
+        *map(mul, converter.directions, servos.velocity),
+        *map(mul, converter.directions, servos.current),
         *state.load,
         *servos.temperature,
         *servos.angle,

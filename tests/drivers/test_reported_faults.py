@@ -141,6 +141,35 @@ class TestStartUp:
         bench.wait(0.3)
         assert [servo.position for servo in bench.servos] == pytest.approx(moved, abs=1)
 
+    def test_a_limp_goal_that_follows_a_creeping_spool(self):
+        bench = make_bench(quirks=Quirks(limp_goal_follows_position=True))
+        bus, tendon = bench.station().open_servos(), bench.plant.tendons[0]
+
+        def creep(packet):
+            tendon.servo.angle -= tendon.direction * TICK_RAD
+            return packet
+
+        bench.bus.tamper = creep
+        bus.engage()
+        assert all(bench.torque)
+
+    def test_no_torque_while_an_old_goal_will_not_go(self):
+        bench = make_bench()
+        bus, servo = bench.station().open_servos(), bench.servos[1]
+        servo[at.GOAL_POSITION], write = servo.position - 1000, servo.write
+        servo.write = lambda address, data: 0 if address == at.GOAL_POSITION else write(address, data)
+        with pytest.raises(DeviceError, match="as goals"):
+            bus.engage()
+        assert not any(bench.torque)
+
+    @pytest.mark.parametrize("absent", [at.STARTUP, at.SECONDARY_ID])
+    def test_firmware_without_an_optional_register(self, absent):
+        bench = make_bench()
+        read = bench.servos[0].read
+        bench.servos[0].read = lambda address, *rest: None if address == absent else read(address, *rest)
+        engaged(bench)
+        assert all(bench.torque)
+
     def test_whatever_an_earlier_program_left(self):
         """https://github.com/ROBOTIS-GIT/DynamixelSDK/issues/379
         https://github.com/ROBOTIS-GIT/DynamixelSDK/issues/584
@@ -162,6 +191,7 @@ class TestStartUp:
 class TestOverloadAndWatchdog:
     def test_overload_is_seen_at_once_and_has_a_way_back(self):
         """https://github.com/orcahand/orca_core/issues/15
+        https://github.com/orcahand/orca_core/pull/31
         https://github.com/Interbotix/interbotix_ros_arms/issues/26
         """
         bench = make_bench()

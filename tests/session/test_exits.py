@@ -124,6 +124,28 @@ def test_exit(command, path, act, status, said):
     assert "reason" not in victim.screen or f"ticks={len(times)} " in victim.screen
 
 
+def test_an_exception_in_the_loop(command):
+    victim = command(Rocking(lambda _, state: 1 / (state.elapsed < 0.1)))
+    victim.await_screen("reason=controller_failed")
+    victim.await_end()
+    assert (victim.status, "ZeroDivisionError" in victim.screen) == (3, True)
+
+
+def test_the_port_going_mid_move_keeps_the_recording_and_says_who_may_still_pull(command, path):
+    """https://github.com/ROBOTIS-GIT/dynamixel-workbench/issues/358"""
+    with open_station(None, hand=False, seed=0, rate_hz=None) as station:
+        station.open_servos().close()
+        victim = command(station=station)
+        victim.await_torque()
+        victim.await_screen("STOP")
+        began = time.monotonic()
+        inject(Path(station.rig.servos.port).parent, "unplug")
+        victim.await_screen("Torque may still be on for deep_flexor, superficial_flexor, extensor")
+        assert (victim.supervisor.wait(), victim.torque) == (3, [True] * 3)
+    assert "the port has gone" in victim.screen
+    assert read_recording(path).datasets["timestamp"][-1] > began
+
+
 def test_a_loop_that_spins_is_ended(command):
     def spin(_, state):
         while state.elapsed > 0.1:

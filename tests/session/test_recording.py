@@ -298,6 +298,20 @@ def test_a_malformed_file_is_refused(path, spoil, message):
     assert str(path) in str(refusal.value)
 
 
+def test_a_flipped_bit_anywhere_is_refused_or_harmless(path):
+    begin(path, 1).close()
+    whole, intact, refused = path.read_bytes(), read_recording(path), 0
+    for at in range(0, len(whole), len(whole) // 100):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :])
+        try:
+            found = read_recording(path)
+        except BadInput:
+            refused += 1
+            continue
+        np.testing.assert_equal(vars(found), vars(intact))
+    assert refused > 50
+
+
 @pytest.mark.parametrize("kept", [0, 100, -100])
 def test_a_file_cut_short_is_refused(path, kept):
     begin(path, 1).close()

@@ -1,5 +1,6 @@
 """A chain of Dynamixel servos as the runtime's `ServoBus`."""
 
+import math
 import struct
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -33,6 +34,7 @@ from jfm_rt.rig import Rig
 from jfm_rt.safety import Alarm, Fault
 
 WATCHDOG = round(0.5 / WATCHDOG_UNIT_S)
+NO_JUMP_TICKS = 12  # about 1°
 LONGEST_PATIENCE_S = 0.02  # beyond the usual round trip
 
 
@@ -95,11 +97,7 @@ class DynamixelBus:
         guarded = [servo.tendon.id for servo in self._servos if servo.identity.has_watchdog]
         for servo in guarded:
             link.ensure(servo, Register.BUS_WATCHDOG, 0)
-        self._raise_alarm(self._read_surely())
-        standing = dict(zip(self._ids, self._positions))
-        link.write_each(Register.GOAL_POSITION, standing)
-        for servo, position in standing.items():
-            link.ensure(servo, Register.GOAL_POSITION, position)
+        self._aim_where_they_stand()
         self._expect(engaged=True)
         for _ in range(TRIES):
             link.write_each(Register.TORQUE_ENABLE, dict.fromkeys(self._ids, 1))
@@ -143,6 +141,21 @@ class DynamixelBus:
                 self.release()
         finally:
             self._link.close()
+
+    def _aim_where_they_stand(self) -> None:
+        """A limp servo's goal may follow its spool, so it need not read back exactly."""
+        link, goal = self._link, Register.GOAL_POSITION
+        for _ in range(TRIES):
+            self._raise_alarm(self._read_surely())
+            standing = dict(zip(self._ids, self._positions))
+            link.write_each(goal, standing)
+            offsets = (link.read(servo, goal) - position for servo, position in standing.items())
+            if all(abs(math.remainder(offset, 1 << 32)) <= NO_JUMP_TICKS for offset in offsets):
+                return
+        raise DeviceError(
+            f"The servos on {link.name} do not take their positions as goals. "
+            "Let go of the finger, or switch their power off and on."
+        )
 
     def _expect(self, *, engaged: bool) -> None:
         """Set the status bytes that need no closer look."""

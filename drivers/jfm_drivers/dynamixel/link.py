@@ -34,6 +34,10 @@ PING_TURN_S = 0.003
 _HEAD = struct.Struct("<4xBHB")
 
 
+class Refused(DeviceError):
+    """The servo is there, and answers with an error."""
+
+
 def instruction(servo: int, code: int, parameters: bytes = b"") -> bytes:
     """A packet with room for its header and CRC."""
     return _HEAD.pack(servo, len(parameters) + 3, code) + parameters + b"\0\0"
@@ -112,7 +116,7 @@ class Link:
             problem, refusals = f"refused, {REFUSALS[answer[0]]}", refusals + 1
             if refusals == 3:
                 break
-        raise DeviceError(
+        raise (Refused if refusals == 3 else DeviceError)(
             f"Servo {servo} on {self.name}: cannot {action}: {problem}. "
             "Check its power and cable, and that no other servo has its ID; then run `jfm doctor`."
         )

@@ -1,11 +1,12 @@
 """Brings servos from whatever an earlier program left to a known state, with torque off."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from pydantic import Field
 
 from jfm_drivers.dynamixel.health import Servo, absence, servo_name
-from jfm_drivers.dynamixel.link import Link
+from jfm_drivers.dynamixel.link import Link, Refused
 from jfm_drivers.dynamixel.table import (
     CURRENT_BASED_POSITION,
     EXTENDED_POSITION,
@@ -94,11 +95,8 @@ def _configure(link: Link, servo: Servo, options: Options) -> list[str]:
     wanted = {Register.TORQUE_ENABLE: 0}
     if identity.has_watchdog:
         wanted[Register.BUS_WATCHDOG] = 0  # a tripped one makes the goals read-only
-    if identity.has_fast_read:
-        wanted[Register.STARTUP_CONFIGURATION] = 0  # else torque may come on by itself at boot
     wanted |= {
         Register.RETURN_DELAY: 0,
-        Register.SECONDARY_ID: NO_SECONDARY_ID,
         Register.DRIVE_MODE: link.read(identity.id, Register.DRIVE_MODE) & REVERSE,
         Register.HOMING_OFFSET: 0,  # with one, a watchdog trip can send the servo running
     }
@@ -124,4 +122,11 @@ def _configure(link: Link, servo: Servo, options: Options) -> list[str]:
         Register.INDIRECT_MAP: INDIRECT_MAP,
     }
     written = [register for register, value in wanted.items() if link.ensure(identity.id, register, value)]
+    # Features that could turn torque on unasked. Firmware that lacks one needs no guard against it.
+    features = {Register.SECONDARY_ID: NO_SECONDARY_ID}
+    if identity.has_fast_read:
+        features[Register.STARTUP_CONFIGURATION] = 0
+    for register, off in features.items():
+        with suppress(Refused):
+            link.ensure(identity.id, register, off)
     return ["its homing offset was cleared."] if Register.HOMING_OFFSET in written else []

@@ -14,6 +14,7 @@ class Quirks:
     """Behaviour that no primary source settles. The drivers must work with each one either way."""
 
     torque_on_copies_goal: bool = False
+    limp_goal_follows_position: bool = False
     goals_at_limits_on_boot: bool = True  # Goal PWM and Goal Current; else 0
     leaving_mode_4_folds_position: bool = True
     tick_restarts_at_zero: bool = True

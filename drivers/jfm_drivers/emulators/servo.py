@@ -245,6 +245,8 @@ class ServoEmulator:
         if self._senses_supply:
             current *= abs(duty)
         steps, position = round(speed / SPEED_RAD_S), self.position
+        if self._quirks.limp_goal_follows_position and not self.torque:
+            self[at.GOAL_POSITION] = position
         _MEASURED.pack_into(
             self.table,
             at.TICK,

@@ -18,6 +18,7 @@ from jfm_rt.recording.schema import Event
 from jfm_rt.rig import Rig
 from jfm_rt.summary import Tally
 from jfm_rt.terminal.keys import Keyboard
+from jfm_rt.terminal.shortfall import Shortfall
 
 REDRAW_S = 0.15
 PLAIN_LINE_S = 5.0
@@ -80,22 +81,25 @@ class Panel(Observer):
         self._console = _Console(file=_Unbuffered(), markup=False, highlight=False, emoji=False)  # type: ignore[arg-type]
         # Where the keyboard is not ours, someone may be typing lines that a redraw would wipe.
         self._interactive = self._console.is_interactive and (keyboard is not None or not os.isatty(0))
+        self._shortfall = Shortfall(rig)
         self._live: Live | None = None
         self._drawn = time.monotonic()
 
     def observe(self, rows: dict[str, Array], events: list[Event]) -> None:
         for event in events:
             if event.kind == "notice":
-                self._console.print(printable(event.text), soft_wrap=True)
+                self._say(event.text)
             elif event.kind == "status":
                 self._emitted |= {name: str(value) for name, value in event.data.items()}
         self._row = {name: values[-1] for name, values in rows.items()} or self._row
+        if rows and (shortfall := self._shortfall.notice(self._row)):
+            self._say(shortfall)
         interactive = self._interactive
         if not self._row or time.monotonic() - self._drawn < (REDRAW_S if interactive else PLAIN_LINE_S):
             return
         self._drawn = time.monotonic()
         if not interactive:
-            self._console.print(f"{self._title}: {self._figures().plain}", soft_wrap=True)
+            self._say(f"{self._title}: {self._figures().plain}")
             return
         if self._live is None:
             self._live = Live(
@@ -107,6 +111,9 @@ class Panel(Observer):
             )
             self._live.start()
         self._live.update(self.render(), refresh=True)
+
+    def _say(self, text: str) -> None:
+        self._console.print(printable(text), soft_wrap=not self._console.is_terminal, overflow="fold")
 
     def close(self) -> None:
         if self._live:

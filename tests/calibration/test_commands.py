@@ -51,6 +51,7 @@ def test_a_mock_does_not_replace_the_calibration_of_a_real_finger(saved):
 
 @pytest.mark.parametrize("line", ["calibrate", "record --out a.h5"])
 def test_a_real_finger_does_not_move_unasked(saved, line):
+    saved.write_text(json.dumps(json.loads(saved.read_text()) | {"simulated": False}))
     with pytest.raises(BadInput, match="--yes"):
         jfm(line)
     assert not saved.with_name("a.h5").exists()
@@ -61,6 +62,8 @@ def test_a_real_finger_does_not_move_unasked(saved, line):
     [
         ("calibrate --sim --yes --out rig.toml", "already exists"),
         ("record --sim --yes --out rig.toml", "already exists"),
+        ("calibrate --sim --rig rig.toml --out rig.toml --overwrite", "rig.toml"),
+        ("record --sim --rig rig.toml --out rig.toml --overwrite", "rig.toml"),
         ("record --sim --duration nan", "--duration"),
         ("record --sim --duration 0", "--duration"),
         ("record --sim --protocol wiggle", "smooth, sweeps"),

@@ -106,7 +106,7 @@ def test_a_plan_is_judged_against_its_target(recording, tmp_path):
     assert figures["tracking_rms"] == pytest.approx(0.1, abs=0.003)
     assert figures["drift_rms"] < 0.004
     assert len(read_recording(tmp_path / "played.h5").datasets["timestamp"]) == figures["ticks"]
-    with pytest.raises(BadInput, match="being replayed"):
+    with pytest.raises(BadInput, match="also uses"):
         jfm(tmp_path / "plan.h5", "--record", tmp_path / "plan.h5", "--overwrite")
 
 

@@ -73,3 +73,10 @@ def test_sentences_break_between_words_and_only_on_a_terminal(monkeypatch):
     assert wrapped(text, stream) == text
     stream.isatty = lambda: True
     assert wrapped(text, stream) == "There is no\n/dev/serial/by-id/usb-FTDI\nhere.\nPlug it in."
+
+
+@pytest.mark.parametrize(("pose", "notices"), [("0.3,0.5,0.2", 0), ("0.8,0.1,0.1", 1)])
+def test_a_target_out_of_reach_is_explained_once(pose, notices, capfd):
+    Path("t.csv").write_text(f"time,mcp,pip,dip\n0,{pose}\n4,{pose}\n")
+    jfm("run --sim --target t.csv")
+    assert capfd.readouterr().err.count("out of reach") == notices

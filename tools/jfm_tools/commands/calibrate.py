@@ -35,10 +35,11 @@ def command(
     from jfm_calibration.calibrate import calibrate
     from jfm_calibration.changes import describe
     from jfm_rt.calibration import calibration_path, load_calibration, save_calibration
-    from jfm_rt.files import check_output, replacing
+    from jfm_rt.files import check_apart, check_output, replacing
     from jfm_rt.station import open_station
 
     with open_station(rig, port=port, mock=mock, sim=sim, hand=hand, seed=seed) as station:
+        check_apart(out, station.rig_path, station.rig.model, station.rig.mock.mjcf)
         own = None if station.built_in or out else calibration_path(station.rig_path)
         previous = None
         with suppress(BadInput):  # missing, damaged, or for the rig as it was before

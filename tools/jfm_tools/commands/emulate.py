@@ -70,8 +70,10 @@ def _write_files(rig: "Rig", path: Path, calibrated_rig: Path | None, *, overwri
 
     contents = {path: rig_text(rig, path.parent).encode()}
     if calibrated_rig:
-        load_calibration(calibration_path(calibrated_rig), rig)
-        contents[calibration_path(path)] = calibration_path(calibrated_rig).read_bytes()
+        # To the commands that use these ports, the emulators are the devices.
+        calibration = load_calibration(calibration_path(calibrated_rig), rig)
+        text = calibration.model_copy(update={"simulated": False}).model_dump_json(indent=1)
+        contents[calibration_path(path)] = text.encode()
     changed = [
         file for file, content in contents.items() if not file.is_file() or file.read_bytes() != content
     ]

@@ -21,13 +21,11 @@ def command(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Check a recording, and give a verdict for each trial."""
-    from jfm_rt.errors import BadInput
-    from jfm_rt.files import check_output
+    from jfm_rt.files import check_apart, check_output
     from jfm_tools.inspection.verdict import inspect_recording
 
     if report is not None:
-        if report.resolve() == recording.resolve():
-            raise BadInput("--report names the recording itself. Give it a name such as report.html.")
+        check_apart(report, recording)
         check_output(report, overwrite=overwrite)
     inspection = inspect_recording(recording)
     if report is not None:

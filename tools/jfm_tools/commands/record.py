@@ -50,6 +50,7 @@ def command(
     """Record seeded trials that explore the finger's whole range, to train a field on."""
     from jfm_calibration.excitation import KEYS, Excitation
     from jfm_calibration.protocols import PROTOCOLS, ROUND
+    from jfm_rt.files import check_apart
     from jfm_rt.recording.recorder import Recorder
     from jfm_rt.session import run_session
     from jfm_rt.station import open_station
@@ -65,6 +66,8 @@ def command(
     out = out or Path(time.strftime("trials-%Y%m%d-%H%M%S.h5"))
     given = {name: v for name, v in {"duration": duration, "seed": seed, "protocols": protocol}.items() if v}
     with open_station(rig, port=port, mock=mock, sim=sim, hand=hand, seed=seed) as station:
+        check_apart(out, view_file, *station.files)
+        check_apart(view_file, *station.files)
         calibration = station.calibration()
         settings: dict[str, Any] = {"duration": DEFAULT_S, "seed": 0, "protocols": list(ROUND)} | given
         progress = None

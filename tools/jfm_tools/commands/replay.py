@@ -32,7 +32,7 @@ def command(
     yes: cli.YesOption = False,
 ) -> None:
     """Send a recording's commands again, and report how far the finger has drifted."""
-    from jfm_rt.errors import BadInput
+    from jfm_rt.files import check_apart
     from jfm_rt.recording.format import read_recording
     from jfm_rt.recording.recorder import Recorder
     from jfm_rt.replay import Replay
@@ -40,10 +40,10 @@ def command(
     from jfm_rt.station import open_station
     from jfm_rt.view import View
 
-    if recording.resolve() in [path.resolve() for path in (record, view_file) if path]:
-        raise BadInput(f"{recording} is the file being replayed. Write to another.")
     played = read_recording(recording)
     with open_station(rig, port=port, mock=mock, sim=sim, hand=hand, seed=seed) as station:
+        check_apart(record, recording, view_file, *station.files)
+        check_apart(view_file, recording, *station.files)
         calibration = station.calibration()
         policy = Replay(station.rig, played, source=recording)
         settings = {"replayed": recording.name, "seed": seed}
@@ -63,6 +63,7 @@ def command(
             calibration,
             policy,
             title=None if as_json else "Replaying",
+            expected=policy.duration,
             recorder=recorder,
             observers=observers,
             notices=notices,

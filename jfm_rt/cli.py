@@ -17,6 +17,10 @@ SeedOption = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, help="S
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace the output file if it exists.")]
+ViewOption = Annotated[bool, typer.Option("--view", help="Show the finger in 3-D, with plots, in Rerun.")]
+ViewFileOption = Annotated[
+    Path | None, typer.Option("--view-file", help="Save that view as an .rrd file, with no window.")
+]
 
 
 def make_app() -> typer.Typer:

@@ -17,11 +17,12 @@ from jfm_rt.cli import (
     RigOption,
     SeedOption,
     SimOption,
+    ViewFileOption,
+    ViewOption,
     launch,
     make_app,
 )
 from jfm_rt.errors import BadInput
-from jfm_rt.view_options import ViewFileOption, ViewOption
 
 if TYPE_CHECKING:
     from jfm_rt.summary import Summary

@@ -321,6 +321,12 @@ class TestSlowBuses:
         with pytest.raises(BadInput, match=r"cannot carry 100 Hz.*raise the baud"):
             make_bench(make_rig(servos={"baud": 57_600})).station().open_servos()
 
+    def test_a_port_that_ignores_its_baud_is_held_to_it(self):
+        bench = make_bench(make_rig(servos={"baud": 57_600}))
+        bench.bus.latency = -1.0
+        with pytest.raises(BadInput, match="cannot carry 100 Hz"):
+            bench.station().open_servos()
+
     def test_a_busy_host_is_not_taken_for_a_slow_bus(self):
         bench, count = make_bench(), iter(range(10**6))
 

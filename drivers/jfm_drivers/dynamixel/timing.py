@@ -28,7 +28,8 @@ class Timing:
         reading = telemetry.best_round_trip(enough=BUS_SHARE / rate_hz - writing)
         if reading is None:
             return None
-        return cls(link.baud, reading + writing, telemetry.wire_bytes * link.byte_time + writing)
+        on_wire = telemetry.wire_bytes * link.byte_time  # a virtual port may be quicker than any real bus
+        return cls(link.baud, max(reading, on_wire) + writing, on_wire + writing)
 
     @property
     def highest_rate_hz(self) -> int:

@@ -10,7 +10,6 @@ import typer
 
 from jfm_rt import cli
 from jfm_rt.errors import BadInput
-from jfm_rt.view_options import ViewFileOption, ViewOption
 from jfm_tools.prompts import as_options, confirm, say
 
 if TYPE_CHECKING:
@@ -42,8 +41,8 @@ def command(
         bool, typer.Option("--resume", help="Go on with the interrupted recording --out.")
     ] = False,
     overwrite: cli.OverwriteOption = False,
-    view: ViewOption = False,
-    view_file: ViewFileOption = None,
+    view: cli.ViewOption = False,
+    view_file: cli.ViewFileOption = None,
     as_json: cli.JsonOption = False,
     yes: cli.YesOption = False,
 ) -> None:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from jfm_rt import cli
-from jfm_rt.view_options import ViewFileOption, ViewOption
 from jfm_tools.prompts import confirm
 
 if TYPE_CHECKING:
@@ -26,8 +25,8 @@ def command(
     seed: cli.SeedOption = 0,
     record: Annotated[Path | None, typer.Option(help="Record the replay to this file.")] = None,
     overwrite: cli.OverwriteOption = False,
-    view: ViewOption = False,
-    view_file: ViewFileOption = None,
+    view: cli.ViewOption = False,
+    view_file: cli.ViewFileOption = None,
     as_json: cli.JsonOption = False,
     yes: cli.YesOption = False,
 ) -> None:

@@ -40,6 +40,7 @@ def command(
     from jfm_rt.field.model import load_field
     from jfm_rt.files import check_output
     from jfm_tools.progress import progress_bar
+    from jfm_tools.prompts import as_options, say
     from jfm_training.loading import load_data
     from jfm_training.paper.method import Method
     from jfm_training.training import Settings, method_of, train
@@ -73,5 +74,7 @@ def command(
         summary = {"model": str(out), "sha256": field.sha256, "recipe": info.recipe, "rows": data.rows}
         print(json.dumps(summary | {"trials": len(data.trials), "fingers": info.provenance["fingers"]}))
     else:
-        print(f"Wrote {out}: the {info.recipe} recipe on {data.rows:,} rows, with {data.channels}.")
-        print("Test it on another recording with `jfm eval`.")
+        say(f"Wrote {out}: the {info.recipe} recipe on {data.rows:,} rows, with {data.channels}.")
+        on_a_rig = data.channels.fingers[0].joints
+        try_out = f", or try it with `jfm run{as_options(model=out)} --target wave`" if on_a_rig else ""
+        say(f"Next: test it on another recording with `jfm eval`{try_out}.")

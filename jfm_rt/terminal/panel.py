@@ -113,7 +113,7 @@ class Panel(Observer):
         self._live.update(self.render(), refresh=True)
 
     def _say(self, text: str) -> None:
-        self._console.print(printable(text), soft_wrap=not self._console.is_terminal, overflow="fold")
+        self._console.print(printable(text), soft_wrap=not self._console.is_terminal)
 
     def close(self) -> None:
         if self._live:

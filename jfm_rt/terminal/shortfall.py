@@ -16,21 +16,22 @@ class Shortfall:
     """Speaks once for each stretch of time in which the error stays large and a tendon can do no more."""
 
     def __init__(self, rig: Rig) -> None:
-        self._names = rig.tendon_names
+        self._names, self._fingers = rig.tendon_names, rig.fingers
         self._since = math.inf
         self._said = False
 
     def notice(self, row: dict[str, Array]) -> str | None:
-        error = np.abs(row["hand_pose/pose"] - row["command/target"]).max()
-        if not error > SHORT_RAD:  # or NaN, without a target
+        errors = np.abs(row["hand_pose/pose"] - row["command/target"])
+        if not (error := errors.max()) > SHORT_RAD:  # or NaN, without a target
             self._since, self._said = math.inf, False
             return None
         now = float(row["timestamp"])
         self._since = min(self._since, now)
+        worst, loads = max(self._fingers, key=lambda f: errors[f.pose].max()), row["joint_states/load"]
         spent = [
-            f"{name} is {'slack' if load < SLACK_LOAD else 'near its cap'}"
-            for name, load in zip(self._names, row["joint_states/load"])
-            if not SLACK_LOAD <= load <= HEAVY_LOAD
+            f"{self._names[i]} is {'slack' if loads[i] < SLACK_LOAD else 'near its cap'}"
+            for i in worst.tendons
+            if not SLACK_LOAD <= loads[i] <= HEAVY_LOAD
         ]
         if self._said or now - self._since < PATIENCE_S or not spent:
             return None

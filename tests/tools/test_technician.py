@@ -79,4 +79,4 @@ def test_sentences_break_between_words_and_only_on_a_terminal(monkeypatch):
 def test_a_target_out_of_reach_is_explained_once(pose, notices, capfd):
     Path("t.csv").write_text(f"time,mcp,pip,dip\n0,{pose}\n4,{pose}\n")
     jfm("run --sim --target t.csv")
-    assert capfd.readouterr().err.count("out of reach") == notices
+    assert len(re.findall(r"out of reach: .* is slack\.\n", capfd.readouterr().err)) == notices

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -106,9 +107,16 @@ class Interrupted(JfmError):
 
 
 def _lines(description: "Description") -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*description.tendons)]
-    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in description.tendons]
-    return table + description.remarks
+    rows = description.tendons
+    table = _table(rows)
+    if max(map(len, table)) > shutil.get_terminal_size().columns:  # the bends get a table of their own
+        table = [*_table([row[:-1] for row in rows]), "", *_table([[row[0], row[-1]] for row in rows])]
+    return [*table, "", *description.remarks]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _say(lines: list[str]) -> None:

@@ -68,6 +68,11 @@ def command(
         check_apart(out, view_file, *station.files)
         check_apart(view_file, *station.files)
         calibration = station.calibration()
+        if out.is_file() and not (resume or overwrite):
+            raise BadInput(
+                f"{out} already exists. Choose another name, go on with it by --resume, "
+                "or replace it with --overwrite."
+            )
         settings: dict[str, Any] = {"duration": DEFAULT_S, "seed": 0, "protocols": list(ROUND)} | given
         progress = None
         if resume:

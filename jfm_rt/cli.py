@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from jfm_rt.errors import BadInput, JfmError
+from jfm_rt.terminal.lines import wrapped
 
 RigOption = Annotated[Path | None, typer.Option("--rig", help="Rig file.", show_default="rig.toml")]
 PortOption = Annotated[str | None, typer.Option("--port", help="Servo port, in place of the rig file's.")]
@@ -31,7 +32,7 @@ def launch(app: typer.Typer) -> None:
     try:
         app()
     except JfmError as error:
-        print(error, file=sys.stderr)
+        print(wrapped(str(error), sys.stderr), file=sys.stderr)
         sys.exit(error.exit_status)
     except OSError as error:
         if error.filename is None:

@@ -1,6 +1,6 @@
 r"""Offline planning: the servo commands that make a field follow a whole pose trajectory.
 
-Each pass rolls the field out along the planned servo positions :math:`q`, then solves one sparse QP for all rows,
+Each pass rolls the field out along the planned servo positions :math:`q`, then solves one QP for all rows,
 
 .. math:: \min_{\delta} \sum_k \|J_k\,\delta_{k-s} - e_k\|^2 + \lambda^2 \|D^2 (q + \delta)\|^2
           \quad \text{with the goals within travel and speed}

@@ -28,7 +28,11 @@ class Station:
         return [self.rig_path, calibration_path(self.rig_path), self.rig.model, self.rig.mock.mjcf]
 
     def calibration(self) -> Calibration:
-        return load_calibration(calibration_path(self.rig_path), self.rig)
+        path = calibration_path(self.rig_path)
+        calibration = load_calibration(path, self.rig)
+        if calibration.simulated and not self.simulated:
+            raise BadInput(f"{path} was measured on a mock, not on this finger. Run `jfm calibrate`.")
+        return calibration
 
 
 def wired_station(rig: Rig, rig_path: Path) -> Station:

@@ -18,7 +18,7 @@ GAIN_MEMORY_S, DRIFT_MEMORY_S = 30.0, 1.5
 GAIN_PRIOR, GAIN_BOUND = 0.07, 0.5  # expected and greatest size of Θ
 DRIFT_PRIOR, DRIFT_BOUND = 0.7, 3.0  # likewise of b T, in usual errors
 NOISE = 4.0  # variance of a miss, in squared usual errors
-SMOOTHING_S = 0.3  # of `miss` and `motion`
+SMOOTHING_S = 0.2  # of `miss` and `motion`
 
 
 class Adaptation:

@@ -13,9 +13,10 @@ from jfm_rt.field.response import CELL_SHARE, CELLS
 from jfm_rt.state import State
 
 RANGE_MARGIN = 0.15  # share of the training range by which the finger may leave it
-TOLERATED_ERRORS = 5.0  # a miss is too large above this many validation errors,
-TOLERATED_SHARE = 0.4  # plus this share of the motion
-FADE_OUT_S, FADE_IN_S = 0.3, 1.5
+TOLERATED_ERRORS = 3.0  # a miss is too large above this many validation errors,
+TOLERATED_SHARE = 0.2  # plus this share of the motion
+FADE_OUT_S, FADE_IN_S = 0.15, 1.5
+PROBATION_S = (1.0, 60.0)  # how long a field must fit before it fades in again; each relapse triples it
 CRUDE_ERROR = 0.005  # [rad] the usual miss of a Jacobian behind a lag
 
 
@@ -40,7 +41,7 @@ class Forecaster:
         self._adaptation = Adaptation(self.cell, self.cells, len(finger.jacobian), self._error)
         self._crude: LaggedJacobian | None = None
         self.trust = 1.0 if field else 0.0  # the field's share in the forecast
-        self._doubted = False
+        self._doubted, self._probation, self._waiting = False, PROBATION_S[0] / 3, 0.0
 
     @property
     def confidence(self) -> float:
@@ -77,11 +78,13 @@ class Forecaster:
         for value, (low, high) in zip(signals, self._range):
             if not low <= value <= high:
                 doubt = "is outside its training data"
-        self.trust = (
-            max(0.0, self.trust - dt / FADE_OUT_S) if doubt else min(1.0, self.trust + dt / FADE_IN_S)
-        )
+        self._waiting = self._probation * self._doubted if doubt else self._waiting - dt
+        if doubt or self._waiting > 0:
+            self.trust = max(0.0, self.trust - dt / FADE_OUT_S)
+        else:
+            self.trust = min(1.0, self.trust + dt / FADE_IN_S)
         if doubt and not self._doubted and self.trust < 0.5:
-            self._doubted = True
+            self._doubted, self._probation = True, min(3 * self._probation, PROBATION_S[1])
             self._notify(
                 f"The field {doubt}; falling back on the calibrated Jacobian. If nothing blocks the finger "
                 "and this goes on, record new trials and run `jfm train --from MODEL`."

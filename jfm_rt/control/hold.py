@@ -8,7 +8,9 @@ from jfm_rt.state import State
 
 SMOOTHING_S = 0.08
 PATIENCE_S = 0.35  # a hold begins when neither pose nor goals have got anywhere in this time
-STILL, DISTURBED, ARRIVED = 1.3, 2.2, 4.0  # changes of the error, in glove noises
+# In glove noises: the error's change below which a hold begins, and above which it ends; and an error that
+# needs no correcting at the start.
+STILL, DISTURBED, ARRIVED = 1.3, 2.2, 4.0
 LEAST_NOISE = 0.001  # [rad]
 
 
@@ -17,13 +19,14 @@ class Hold:
         self._noise = max(finger.noise, LEAST_NOISE)
         self._goal_noise = 3 * self._noise / finger.size
         self._smooth: Array | None = None  # [error, goal]
-        self._untouched, self._holding = True, False
+        self._untouched = True
+        self._holding: list[float] = []
 
     def release(self) -> None:
-        self._smooth, self._untouched, self._holding = None, False, False
+        self._smooth, self._untouched, self._holding = None, False, []
 
-    def holds(self, state: State, error: Array) -> bool:
-        """Call every tick while the target rests. A hold ends when the error changes by more than noise."""
+    def goal(self, state: State, error: Array) -> list[float] | None:
+        """The goal to hold, if any. Call every tick while the target rests."""
         d, now = len(error), np.concatenate([error, state.goal])
         if self._smooth is None:
             self._smooth, self._mark, self._marked = now, now, state.elapsed
@@ -33,7 +36,12 @@ class Hold:
         self._smooth = self._smooth + state.dt / (SMOOTHING_S + state.dt) * (now - self._smooth)
         moved = np.abs(self._smooth - self._mark)
         limit = ARRIVED if self._marked == -np.inf else DISTURBED if self._holding else STILL
-        if moved[:d].max() > limit * self._noise or moved[d:].max() > self._goal_noise:
+        # Goals that travel while the pose does not are getting through slack or friction.
+        working = moved[d:].max() > self._goal_noise and np.abs(self._smooth[:d]).max() > STILL * self._noise
+        if moved[:d].max() > limit * self._noise or (working and not self._holding):
             self._mark, self._marked = self._smooth, state.elapsed
-        self._holding = state.elapsed - self._marked > PATIENCE_S
-        return self._holding
+        if state.elapsed - self._marked <= PATIENCE_S:
+            self._holding = []
+        elif not self._holding:
+            self._holding = self._smooth[d:].tolist()
+        return self._holding or None

@@ -7,6 +7,7 @@ it that the loop's lag allows, and :math:`\Delta q` is added to the last goal.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from operator import add
 
 import numpy as np
@@ -36,10 +37,11 @@ class OneStep:
         # [J | -Δx*] over [λI | 0]: one product of it with itself holds the whole QP.
         self._stacked = np.vstack([np.zeros((d, m + 1)), damping * finger.size * np.eye(m, m + 1)])
         self._jacobian, self._wanted = self._stacked[:d, :m], self._stacked[:d, m]
-        self._left = self._stacked.T[:m]
-        self._product = np.zeros((m, m + 1))
-        self._hessian, self._gradient = self._product[:, :m], self._product[:, m]
-        self._slack, self._tight = finger.slack.tolist(), (finger.most_load * finger.stretch).tolist()
+        self._product = np.zeros((m + 1, m))  # P, then c
+        self._gradient = self._product[m]
+        self._multiply = partial(self._stacked.T.dot, self._stacked[:, :m], self._product)
+        self._bounds = np.zeros(2 * m)
+        self._lower, self._upper = np.split(self._bounds, 2)
         self._qp = BoxQP(m, scale=finger.size**2)
 
     def start(self, state: State) -> None:
@@ -53,14 +55,12 @@ class OneStep:
         """The goal that takes `excess` (-Δx*) off the pose."""
         self._jacobian[...] = self._query(state.dt, state.q, state.x)
         self._wanted[...] = excess
-        self._left.dot(self._stacked, self._product)
+        self._multiply()
         lower, upper = [], []
-        bounds = zip(
-            self._tautness.update(state), self._slack, self._tight, state.goal, state.lower, state.upper
-        )
-        for taut, slack, tight, goal, low, high in bounds:
-            slackest, tightest = taut - slack, taut + tight
+        bounds = zip(*self._tautness.update(state), state.goal, state.lower, state.upper)
+        for slackest, tightest, goal, low, high in bounds:
             lower.append((low if slackest < low else slackest if slackest < high else high) - goal)
             upper.append((high if tightest > high else tightest if tightest > low else low) - goal)
-        change = self._qp.solve(self._hessian, self._gradient.copy(), np.array(lower), np.array(upper))
+        self._bounds[...] = lower + upper
+        change = self._qp.solve(self._product, self._gradient, self._lower, self._upper)
         return None if change is None else list(map(add, state.goal, change.tolist()))

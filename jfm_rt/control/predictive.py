@@ -20,11 +20,15 @@ from jfm_rt.control.tautness import Tautness
 from jfm_rt.field.response import CELL_SHARE
 from jfm_rt.state import State
 
-# Pairs are for a crude forecast and for a learned one. Times are in lags of the loop.
+# Pairs go from wary, for a crude forecast or just after a jump, to bold. Times are in lags of the loop.
 SPEED_COST = (0.1, 0.03)
-ACCELERATION_COST = (0.05, 0.025)
-APPROACH = (0.4, 0.2)  # time constant with which an error is to be closed
+ACCELERATION_COST = (0.11, 0.016)
+APPROACH = (0.55, 0.2)  # time constant with which an error is to be closed
 CAUTION = 3e-4  # cost of changing the plan at all, which keeps the QP definite
+JUMP = 0.02  # [rad] an error, or a kink in the target, that the servos cannot answer linearly
+RECOVERY = 7.0  # how long it takes to grow bold again
+TUNINGS = 8
+OUTWARD = np.array([-1.0, 1.0])[:, None, None]
 CRUISE = 0.9  # share of top speed at which a distant target is approached
 IDLE_LOAD, SHARING_S = 0.15, 0.4  # spare tendons settle at about this load, in about this time
 
@@ -51,21 +55,22 @@ class Predictive:
         self._reach = np.diff(knots).cumsum()[:, None] * finger.speed
         self._cruise = CRUISE * np.outer(ends, finger.speed)
         self._inverse = np.linalg.pinv(finger.jacobian, rcond=0.05).T
-        self._tunings = [self._tuning(knots, ends, lag, i / 8, m) for i in range(9)]
+        self._tunings = [self._tuning(knots, ends, lag, i / TUNINGS, m) for i in range(TUNINGS + 1)]
+        self._kinks = np.array([np.eye(cells + 1)[0], np.diff(np.eye(cells + 1), 2, axis=0)[-1]])
+        self._jump, self._recovery, self._calm = JUMP + 3 * finger.noise, RECOVERY * lag, 0.0
         self._spare = np.eye(m) - np.linalg.pinv(finger.jacobian) @ finger.jacobian if m > d else None
-        self._slack, self._tight = finger.slack, finger.most_load * finger.stretch
+        self._least, self._back = -finger.travel, -self._reach
         self._arms = finger.moment_arms.T.copy()
         self._hold = Hold(finger)
         self._qp = BoxQP(cells * m, scale=finger.size**2)
         self._within = Reach(finger)
 
     def _tuning(
-        self, knots: Array, ends: Array, lag: float, confidence: float, m: int
+        self, knots: Array, ends: Array, lag: float, boldness: float, m: int
     ) -> tuple[Array, Array, Array]:
         """DᵀD by rows of the plan, the same over all variables, and the share of an error left by cell."""
         speed_cost, acceleration_cost, approach = (
-            crude + confidence * (learned - crude)
-            for crude, learned in (SPEED_COST, ACCELERATION_COST, APPROACH)
+            wary + boldness * (bold - wary) for wary, bold in (SPEED_COST, ACCELERATION_COST, APPROACH)
         )
         gaps = np.diff(knots)[:, None]
         spans = (gaps[1:] + gaps[:-1]) / 2
@@ -90,39 +95,43 @@ class Predictive:
         motion, gain = self._forecast(state, last, plan)
         if self._spare is not None:
             goals += self._sharing(state, self._spare)
-        effort, effort_hessian, left = self._tunings[int(8 * self._forecast.confidence)]
-        taut = self._tautness.update(state)
+        lower, upper = self._box(self._tautness.update(state), last, plan, motion)
         error = ahead - state.x
         error -= self._within.beyond(error[0], self._tautness.loads)
+        effort, effort_hessian, left = self._tunings[int(TUNINGS * self._boldness(state.dt, error))]
         wanted = error[1:] - left * error[0]
-        wanted /= np.maximum(
-            1.0, (np.abs(wanted.dot(self._inverse)) / self._cruise).max(axis=1, keepdims=True)
-        )
+        haste = np.abs(wanted.dot(self._inverse)) / self._cruise
+        if haste.item(haste.argmax()) > 1:
+            wanted /= np.maximum(1.0, haste.max(axis=1, keepdims=True))
         gradient = (motion - wanted).ravel().dot(gain) + effort.dot(goals).ravel()
-        change = self._qp.solve(
-            gain.T.dot(gain) + effort_hessian, gradient, *self._box(taut, last, plan, motion)
-        )
+        change = self._qp.solve(gain.T.dot(gain) + effort_hessian, gradient, lower, upper)
         if change is None:
             plan[...] = last
             return None
         plan += change.reshape(plan.shape)
         if ahead[0].tolist() != ahead[-1].tolist():
             self._hold.release()
-        elif self._hold.holds(state, ahead[0] - state.x):
-            plan[...] = state.goal
-            return state.goal
+        elif held := self._hold.goal(state, ahead[0] - state.x):
+            plan[...] = held
+            return held
         goal: list[float] = self._send.dot(goals).tolist()
         return goal
 
-    def _box(self, taut_now: Sequence[float], last: Array, plan: Array, motion: Array) -> tuple[Array, Array]:
-        """Bounds on δ: taut but under the cap along the forecast path, within travel, and within reach."""
-        taut = self._follow.dot(motion).dot(self._arms) + taut_now
-        travel, slowest, fastest = self._finger.travel, last - self._reach, last + self._reach
-        lower = np.minimum(
-            np.maximum(np.maximum(np.minimum(taut - self._slack, travel), -travel), slowest), fastest
-        )
-        upper = np.maximum(np.minimum(np.minimum(taut + self._tight, travel), fastest), lower)
-        return (lower - plan).ravel(), (upper - plan).ravel()
+    def _boldness(self, dt: float, error: Array) -> float:
+        jumped = max(map(abs, self._kinks.dot(error).ravel().tolist())) > self._jump
+        self._calm = 0.0 if jumped else min(1.0, self._calm + dt / self._recovery)
+        return min(self._calm**2, self._forecast.confidence)
+
+    def _box(self, now: tuple[list[float], list[float]], last: Array, plan: Array, motion: Array) -> Array:
+        """Bounds on δ: taut but under the cap, here or along the forecast path; within travel and speed."""
+        # The forecast may only widen the box. If it could push a bound past the goal, it would drive itself.
+        path = self._follow.dot(motion).dot(self._arms)
+        bounds: Array = np.maximum(path * OUTWARD, 0.0) * OUTWARD + np.array(now)[:, None]
+        np.minimum(np.maximum(bounds, self._least, out=bounds), self._finger.travel, out=bounds)
+        bounds -= last
+        np.minimum(np.maximum(bounds, self._back, out=bounds), self._reach, out=bounds)
+        bounds += last - plan
+        return bounds.reshape(2, -1)
 
     def _sharing(self, state: State, spare: Array) -> Array:
         """With more tendons than joints: a drift that moves no joint, toward taut tendons at little load."""

@@ -54,7 +54,7 @@ class BoxQP:
         """The minimiser, or None if there is none to be trusted.
 
         Args:
-            hessian: P, positive definite, shape (n, n).
+            hessian: P, positive definite, shape (n, n); further rows are ignored.
             gradient: c, contiguous, shape (n,).
             lower: l, finite and contiguous, shape (n,).
             upper: u, likewise, and no less than l.

@@ -40,6 +40,9 @@ class Field:
             self.info = parse(ModelInfo, metadata, source=source, version=FORMAT_VERSION, remedy=REMEDY)
             if any(tensor.data_location == tensor.EXTERNAL for tensor in model.graph.initializer):
                 raise ValueError("it refers to other files")
+            tensors = map(onnx.numpy_helper.to_array, model.graph.initializer)
+            if not all(np.isfinite(values).all() for values in tensors):
+                raise ValueError("its weights hold NaN")
             extractor = onnx.utils.Extractor(model)
             self.fingers = [
                 KINDS[finger.kind](finger, partial(_network, extractor, i))

@@ -37,11 +37,11 @@ class PaperField:
                 if anchor == "moving":
                     x_t, q_t = pose, q_t + dq
             poses.append(pose)
-        return np.array(poses).swapaxes(0, 1)
+        return np.stack(poses, axis=1)
 
     def query(self) -> JacobianQuery:
         bound = BoundNetwork(self._network)
-        jacobian = bound.output.reshape(self._shape)
+        jacobian: Array = bound.output.reshape(self._shape)
 
         def query(dt: float, q: Sequence[float], x: Sequence[float]) -> Array:
             bound.input[:] = [*x, *x, *q]

@@ -57,11 +57,12 @@ class RememberingField:
             counts = needed if substeps is None else np.full(len(t), substeps)
             cursor = stepper.integrate(self._step, cursor, q[:, row], goals[:, row], dt[:, row - 1], counts)
             poses.append(cursor.memory[:, stepper.pose])
-        return np.array(poses).swapaxes(0, 1)
+        return np.stack(poses, axis=1)
 
     def query(self) -> JacobianQuery:
         bound = BoundNetwork(self._jacobian)
-        live, jacobian = LiveMemory(self.memory, bound.input), bound.output.reshape(self._shape)
+        live = LiveMemory(self.memory, bound.input)
+        jacobian: Array = bound.output.reshape(self._shape)
 
         def query(dt: float, q: Sequence[float], x: Sequence[float]) -> Array:
             live.advance(dt, [*q, *x, *q])

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter1d
 
 from jfm_rt import BadInput
 from jfm_rt.field.model import Field
@@ -17,9 +18,11 @@ from support import plants
 REAL = Path(__file__).parents[3] / "shared" / "data"
 
 
-def commanded(rows=1500, **options):
+def commanded(rows=2500, *, seed=0, rate=20.0):
     """Its servos reach each goal two rows later."""
-    recording = plants.recording(rows, **options)
+    recording = plants.recording(rows, seed=seed, rate=rate)
+    q = gaussian_filter1d(np.random.default_rng(seed).normal(size=(rows, 2)), 4, axis=0) * 1.7
+    recording.datasets.update({"joint_states/position": q, "hand_pose/pose": plants.pose(q)})
     recording.datasets["command/position"] = np.roll(recording.datasets["joint_states/position"], -2, axis=0)
     return recording
 
@@ -34,16 +37,19 @@ def error(field, recording):
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     path = tmp_path_factory.mktemp("default") / "model.onnx"
-    return train(load_data([commanded()]), path, Settings(steps=1200)), path
+    return train(load_data([commanded()]), path, Settings(steps=3600)), path
 
 
 def test_the_known_jacobian_is_recovered(model):
-    query = model[0].fingers[0].query()
-    misses, constant = [], []
-    for q in plants.recording(200, seed=1).datasets["joint_states/position"]:
-        misses.append(query(0.05, q.tolist(), plants.pose(q).tolist()) - plants.jacobian(q))
-        constant.append(plants.jacobian(q))
-    assert np.abs(misses[40:]).mean() < 0.6 * np.abs(constant - np.mean(constant, axis=0)).mean()
+    def from_rest(q, dq):
+        return model[0].predict([0, 0.05, 0.25], [q, q, q + dq], [plants.pose(q)] * 2)[0]
+
+    places = np.random.default_rng(0).uniform(-0.6, 0.6, (30, 2))
+    true = np.array([plants.jacobian(q) for q in places])
+    found = [
+        np.transpose([from_rest(q, dq) - from_rest(q, -dq) for dq in 0.15 * np.eye(2)]) / 0.3 for q in places
+    ]
+    assert np.abs(found - true).mean() < 0.6 * np.abs(true - true.mean(axis=0)).mean()
 
 
 def test_training_improves_on_the_linear_model_that_it_starts_from(model):

@@ -1,7 +1,6 @@
 """The `jfm` command."""
 
 from importlib import import_module
-from importlib.util import find_spec
 
 from jfm_rt.cli import launch, make_app
 
@@ -26,12 +25,9 @@ COMMANDS = {
 }
 
 app = make_app()
-app.callback(no_args_is_help=True, help="Set up, record, learn and control a tendon-driven finger.")(
-    lambda: None
-)
+app.info.help, app.info.no_args_is_help = "Set up, record, learn and control a tendon-driven finger.", True
 for name, module in COMMANDS.items():
-    if find_spec(module):
-        app.command(name)(import_module(module).command)
+    app.command(name)(import_module(module).command)
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ class FeedForward(OneStep):
 
 
 class Aiming(OneStep):
-    """Eq. 8 with its target taken some lags ahead, which is the best that it can make of a known trajectory."""
+    """Eq. 8 with its target taken some lags ahead, the best that it can make of a known trajectory."""
 
     def __init__(self, setup: Setup, gain: float, damping: float, aim: float) -> None:
         super().__init__(setup, gain=gain, damping=damping)

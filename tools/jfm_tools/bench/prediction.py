@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from jfm_rt.field.model import Field
 from jfm_tools.bench.row import Row
@@ -105,5 +106,5 @@ def _error(predict: Predictor, test: DataSet, task: Task) -> float:
 
 
 def _best_paper_error(paper: Field, test: DataSet, task: Task) -> float:
-    modes = [partial(paper.predict, substeps=1), paper.predict, partial(paper.predict, anchor="held")]
-    return min(_error(mode, test, task) for mode in modes)
+    modes: list[dict[str, Any]] = [{"substeps": 1}, {"anchor": "moving"}, {"anchor": "held"}]
+    return min(_error(partial(paper.predict, **mode), test, task) for mode in modes)

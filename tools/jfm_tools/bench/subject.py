@@ -1,4 +1,4 @@
-"""A simulated finger that has been calibrated, recorded and trained with defaults, judged by its true angles."""
+"""A simulated finger, calibrated, recorded and trained with defaults, and judged by its true angles."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

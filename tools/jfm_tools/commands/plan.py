@@ -29,7 +29,7 @@ def command(
     """Optimise the servo commands for a whole pose trajectory, for `jfm replay`. Nothing moves."""
     from jfm_rt.control.demo_targets import named_target
     from jfm_rt.equipment import Equipment
-    from jfm_rt.files import check_output
+    from jfm_rt.files import check_apart, check_output
     from jfm_rt.planning import plan
     from jfm_rt.recording.format import write_recording
     from jfm_rt.station import open_station
@@ -39,6 +39,7 @@ def command(
     check_output(out, overwrite=overwrite)
     with open_station(rig, sim=mock or sim, hand=hand, seed=seed) as station:
         equipment = Equipment.load(station, model)
+    check_apart(out, model, Path(target), *station.files)
     calibration, field = equipment.calibration, equipment.field
     if field is None:
         raise BadInput(
@@ -61,7 +62,5 @@ def command(
     if as_json:
         print(json.dumps({"plan": str(out), "rows": len(planned.times), "predicted_rms": planned.error}))
     else:
-        print(
-            f"Wrote {out}: {planned.times[-1]:.1f} s, predicted to miss by {1000 * planned.error:.1f} mrad RMS."
-        )
-        print("Play it with `jfm replay`.")
+        print(f"Wrote {out}: {planned.times[-1]:.1f} s, predicted error {1000 * planned.error:.1f} mrad.")
+        print("Next: play it with `jfm replay`.")

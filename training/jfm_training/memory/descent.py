@@ -16,6 +16,7 @@ WARM_UP_STEPS = 50
 BATCH = 256
 WEIGHT_DECAY = 0.03
 AVERAGING = 0.1  # weight of every fifth step in the running average of the weights
+LOSS_AVERSION = 4.0
 HUBER = 3.0  # misses beyond this many times the linear model's count linearly
 
 NetworkT = TypeVar("NetworkT", bound=nn.Module)
@@ -35,7 +36,7 @@ class Lesson(Protocol[NetworkT]):
         """The errors of `network`, scaled so that the linear model's are about 1."""
 
     def errors(self, network: NetworkT) -> Array:
-        """Validation errors. Their geometric mean decides which weights are kept."""
+        """Validation errors. They decide which weights are kept."""
 
 
 def descend(
@@ -51,13 +52,13 @@ def descend(
     optimiser = torch.optim.AdamW(trained, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
     parts = {"network": network, "average": average, "optimiser": optimiser}
 
-    def score() -> float:
-        return float(np.exp(np.mean(np.log(lesson.errors(average) + 1e-30))))
-
-    state = resume or {"step": 0, "score": score(), "best": deepcopy(average.state_dict())}
-    for name, part in parts.items():
-        if resume:
+    if resume:
+        state = resume
+        for name, part in parts.items():
             part.load_state_dict(resume[name])
+    else:
+        start = (lesson.errors(average) + 1e-30).tolist()
+        state = {"step": 0, "start": start, "score": 1.0, "best": deepcopy(average.state_dict())}
     for first in range(state["step"], steps, ROUND_STEPS):
         last, random = min(first + ROUND_STEPS, steps), np.random.default_rng([seed, first])
         examples = lesson.draw(average, (last - first) * BATCH, random)
@@ -72,8 +73,14 @@ def descend(
             if step % 5 == 4 or step == steps - 1:
                 for mean, weights in zip(averaged, trained):
                     mean.data.lerp_(weights.data, max(AVERAGING, 5 / (step + 5)))
-        if (latest := score()) < state["score"]:
+        if (latest := _score(lesson.errors(average) / state["start"])) < state["score"]:
             state |= {"best": deepcopy(average.state_dict()), "score": latest}
         state |= {"step": last} | {name: part.state_dict() for name, part in parts.items()}
         yield state
     network.load_state_dict(state["best"])
+
+
+def _score(ratios: Array) -> float:
+    """The geometric mean of errors relative to the start's, with a loss on any task counting more."""
+    logs = np.log(ratios + 1e-30)
+    return float(np.exp(np.mean(np.where(logs > 0, LOSS_AVERSION * logs, logs))))

@@ -20,7 +20,7 @@ from jfm_training.memory.step_network import JacobianNetwork
 from jfm_training.memory.table import Table
 from jfm_training.recipe import Fitted, Job
 
-STEPS, LEARNING_RATE = 3500, 4e-3  # for each network
+STEPS, LEARNING_RATE = 4500, 4e-3  # for each network
 REFRESH_STEPS, REFRESH_RATE = 400, 7e-4
 LEAST_VALIDATION_ROWS = 20
 
@@ -62,7 +62,10 @@ def fit(job: Job) -> Fitted:
     params = params.model_copy(update={"response": response.spec() if response else None})
     report = {"steps": len(lessons) * steps, "validation_rms": field.errors(field.network).tolist()}
     return Fitted(
-        "memory", networks | {"jacobian": JacobianNetwork(field.network)}, params.model_dump(), report
+        "memory",
+        networks | {"jacobian": JacobianNetwork(field.network, params.spans_s)},
+        params.model_dump(),
+        report,
     )
 
 

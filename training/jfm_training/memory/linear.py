@@ -6,7 +6,6 @@ from jfm_rt.arrays import Array
 
 ROBUST_PASSES, EVIDENCE_PASSES = 2, 8
 OUTLIER = 2.0  # residuals beyond this many medians count linearly, not squared
-FAINT = 1e-2  # directions with less variance than this are mostly noise, and are not blown up to size
 
 
 def spread(values: Array) -> Array:
@@ -15,12 +14,15 @@ def spread(values: Array) -> Array:
     return np.where(deviation > 1e-7 * (1 + np.abs(values).max(axis=0)), deviation, 1.0)
 
 
-def whitening(values: Array) -> tuple[Array, Array]:
-    """(W, c) such that the columns of `values @ W.T + c` are uncorrelated and about 1 in size."""
+def whitening(values: Array, faint: float) -> tuple[Array, Array]:
+    """(W, c) such that the columns of `values @ W.T + c` are uncorrelated and about 1 in size.
+
+    Directions with less variance than `faint` are mostly noise, and are not blown up to size.
+    """
     mean, scale = values.mean(axis=0, dtype=float), spread(values)
     standard = (values - mean) / scale
     variances, axes = np.linalg.eigh(standard.T @ standard / len(values))
-    weight = (axes / np.sqrt(np.maximum(variances, 0) + FAINT)) @ axes.T / scale
+    weight = (axes / np.sqrt(np.maximum(variances, 0) + faint)) @ axes.T / scale
     return weight, -weight @ mean
 
 

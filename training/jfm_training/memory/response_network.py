@@ -22,6 +22,7 @@ from jfm_training.memory.layers import Fixed, silent, tensor
 from jfm_training.memory.linear import spread, whitening
 
 WIDTH = 48
+FAINT = 0.01  # see `whitening`
 KERNELS = 3  # all lags in a row, and two corrections that make the response quicker or slower
 SMOOTHING, DOUBT = 1e-2, 1e-3  # ridges on A, and on how far J may differ from the plain regression
 
@@ -97,7 +98,7 @@ class ResponseNetwork(nn.Module):
     def start_linear(self, rows: Array, motion: Array) -> None:
         """Fit A and a constant J to rows (n, input_width) and the motion (n, K, d) that followed them."""
         n, m = len(rows), self.m
-        white = whitening(rows @ self._past.T)[0] @ self._past
+        white = whitening(rows @ self._past.T, FAINT)[0] @ self._past
         context = self._context / spread(rows @ self._context.T)[:, None]
         offsets = np.zeros(sum(self._sizes))
         offsets[sum(self._sizes[:3]) : sum(self._sizes[:4])] = -context @ rows.mean(axis=0)

@@ -84,10 +84,10 @@ class StepLesson:
         added = [_call(network, rows) - base for (rows, _), base in zip(self._held_steps, linear)]
         misses = []
         for span, ((_, change), base, extra) in enumerate(zip(self._held_steps, linear, added)):
-            # The least-squares factor, less its standard error. Rows a few steps apart count as one.
-            gains = np.sum((change - base) * extra, axis=1)
-            doubt = np.sqrt(4 * self._strides[span] * np.sum((gains - np.sum(extra**2, axis=1)) ** 2))
-            trust = float(np.clip((gains.sum() - doubt) / (np.vdot(extra, extra) + 1e-30), 0, 1))
+            # The least-squares factor, shrunk by its own uncertainty. Rows a few steps apart count as one.
+            gains, sizes = np.sum((change - base) * extra, axis=1), np.sum(extra**2, axis=1)
+            gain, doubt = max(gains.sum(), 1e-30), 8 * self._strides[span] * np.sum((gains - sizes) ** 2)
+            trust = float(np.clip((gain - doubt / gain) / (sizes.sum() + 1e-30), 0, 1))
             network.trust[span] = trust
             misses.append(base + trust * extra - change)
         return misses

@@ -18,6 +18,8 @@ from jfm_training.memory.linear import ridge, spread, whitening
 
 WIDTH = 96
 OVERLAP = 1.5  # times a step's length in rows: how many neighbouring steps count as one observation
+FAINT = 0.2  # see `whitening`; lower overfits
+SETTLED_S = 0.16  # a step long enough for a finger to follow, and short enough for J to be local
 EXTRAS = 5  # share, two ages, spacing, with goal
 
 
@@ -25,6 +27,8 @@ class StepNetwork(nn.Module):
     move_scale: Tensor
     miss_scale: Tensor
     trust: Tensor
+    radius: Tensor
+    sliding: Tensor
 
     def __init__(self, stepper: Stepper) -> None:
         super().__init__()
@@ -60,8 +64,14 @@ class StepNetwork(nn.Module):
         )
         # Linear corrections for steps from a predicted pose, and for steps after sparse rows.
         self.correction = silent(len(self._motion) + moves, 2 * spans * d)
-        # J acts on the step, on the plays' part of it, and on motion that is still on its way.
-        self.head = silent(WIDTH, d * (1 + 3 * m))
+        # The network's matrices act on the step, the plays' parts of it, and motion still on its way.
+        self.head = silent(WIDTH, d * (1 + 4 * m))
+        self._pose_plays, self._pose_ahead = memory.pose_plays, memory.pose_ahead
+        self.register_buffer("radius", tensor(memory.radius[memory.pose_plays]))
+        self.register_buffer(
+            "sliding", tensor((memory.follows / memory.radius)[memory.pose, memory.pose_plays])
+        )
+        self.slip = nn.Linear(sum(pose_plays), m, bias=False)
         self.pending = nn.Linear(past, m, bias=False)
         self.engaged = nn.Linear(moves, m, bias=False)
         self.register_buffer("move_scale", torch.ones(spans, moves))
@@ -70,7 +80,7 @@ class StepNetwork(nn.Module):
 
     def set_whitening(self, rows: Array) -> None:
         for layer, view in ((self.white_motion, self._motion), (self.white_goals, self._goals)):
-            weight, bias = whitening(rows[:, : self.sizes[0]] @ view.T)
+            weight, bias = whitening(rows[:, : self.sizes[0]] @ view.T, FAINT)
             layer.set(weight @ view, bias)
 
     def fit_span(self, span: int, rows: Array, change: Array, *, with_goal: bool) -> None:
@@ -97,21 +107,28 @@ class StepNetwork(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         past, move, spans, extras = torch.split(rows, self.sizes, dim=1)
         share, age, _, spacing, with_goal = torch.split(extras, 1, dim=1)
+        linear = share * self.linear_drift(past) + self.linear_move(move)
+        guess = self._blend(linear, (1 - with_goal) * spans, with_goal * spans)
         motion, unit_move = self.white_motion(past), move / (spans @ self.move_scale)
         white = torch.cat([motion, with_goal * self.white_goals(past)], dim=1)
+        # How far the pose's own plays would move if the linear model were right.
+        plays = past[:, self._pose_plays] / self.radius
+        slipped = (plays + (guess + past[:, self._pose_ahead]) @ self.sliding).clamp(-1, 1) - plays
         hidden = self.trunk(torch.cat([white, spans, extras[:, 1:]], dim=1))
-        causes = torch.cat(
-            [share, unit_move[:, : self.m], self.engaged(unit_move), share * self.pending(white)], dim=1
-        )
-        bent = (self.head(hidden).reshape(-1, self.d, 1 + 3 * self.m) * causes[:, None]).sum(dim=2)
-        corrected = self._blend(
-            self.correction(torch.cat([share * motion, unit_move], dim=1)), age * spans, spacing * spans
-        )
+        causes = [
+            share,
+            unit_move[:, : self.m],
+            self.engaged(unit_move),
+            share * self.pending(white),
+            share * self.slip(slipped),
+        ]
+        bent = (
+            self.head(hidden).reshape(-1, self.d, 1 + 4 * self.m) * torch.cat(causes, dim=1)[:, None]
+        ).sum(dim=2)
+        corrections = self.correction(torch.cat([share * motion, unit_move], dim=1))
+        corrected = self._blend(corrections, age * spans, spacing * spans)
         trust = torch.maximum(spans @ self.trust, torch.sign(age))
-        linear = share * self.linear_drift(past) + self.linear_move(move)
-        change: Tensor = self._blend(linear, (1 - with_goal) * spans, with_goal * spans) + (
-            spans @ self.miss_scale
-        ) * (trust * bent + corrected)
+        change: Tensor = guess + (spans @ self.miss_scale) * (trust * bent + corrected)
         return change
 
     def _blend(self, candidates: Tensor, *weights: Tensor) -> Tensor:
@@ -127,8 +144,9 @@ class JacobianNetwork(nn.Sequential):
     """
 
     @torch.no_grad()
-    def __init__(self, step: StepNetwork) -> None:
-        m, d, span, white = step.m, step.d, step.spans - 1, step.white_motion
+    def __init__(self, step: StepNetwork, spans_s: list[float]) -> None:
+        m, d, white = step.m, step.d, step.white_motion
+        span = max(2, int(np.argmin(np.abs(np.log(np.array(spans_s) / SETTLED_S)))))
         self.input_width = step.sizes[0] - m
         first, last = nn.Linear(self.input_width, WIDTH), nn.Linear(WIDTH, d * m)
         super().__init__(first, *deepcopy(list(step.trunk)[1:]), last)
@@ -136,7 +154,7 @@ class JacobianNetwork(nn.Sequential):
         first.weight[:] = weight[:, : white.out_features] @ white.weight[:, : self.input_width]
         first.bias[:] = weight[:, : white.out_features] @ white.bias + weight[:, step.sizes[0] + span] + bias
 
-        head = torch.cat([step.head.weight, step.head.bias[:, None]], dim=1).reshape(d, 1 + 3 * m, -1)
+        head = torch.cat([step.head.weight, step.head.bias[:, None]], dim=1).reshape(d, 1 + 4 * m, -1)
         gain = head[:, 1 : 1 + m] + step.engaged.weight[:, :m].T @ head[:, 1 + m : 1 + 2 * m]
         outputs = slice(span * d, (span + 1) * d)
         gain *= step.trust[span] * (step.miss_scale[span, :, None] / step.move_scale[span, :m])[..., None]

@@ -11,6 +11,9 @@ from jfm_training.data import Trial
 
 SEGMENT_ROWS = 400  # memory restarts this often, as it does for a caller who has little history
 LEAST_SEGMENT_ROWS = 50  # of thinned rows
+# As a share of a row's motion. On cleaner poses the field would only extrapolate them, not learn what the
+# servos cause, and its rollouts would amplify every error.
+LEAST_NOISE = 0.05
 MAX_ROWS = 60_000  # drawn afresh in each round, so that long recordings cost no more per round
 
 
@@ -40,6 +43,7 @@ class Table:
         self.t = np.concatenate([trial.t - trial.t[0] + start for trial, start in zip(trials, starts)])
         self.q = np.concatenate([trial.q for trial in trials])
         self.x = np.concatenate([trial.x for trial in trials])
+        self.x = self.x + _missing_noise(trials) * np.random.default_rng(0).normal(size=self.x.shape)
         self.goal = np.concatenate(
             [goal_in_force(trial.q, trial.goal if with_goal else None) for trial in trials]
         )
@@ -82,6 +86,16 @@ class Table:
         integral = np.cumsum(self.goal * np.diff(self.t, prepend=0.0)[:, None], axis=0)
         means: Array = np.diff(_interpolate(edges, self.t, integral), axis=1) / np.diff(edges)[..., None]
         return means
+
+
+def _missing_noise(trials: list[Trial]) -> Array | float:
+    """The noise, per pose channel, that brings a cleaner recording up to LEAST_NOISE."""
+    steps, jerks = (np.concatenate([np.diff(trial.x, n, axis=0) for trial in trials]) for n in (1, 3))
+    if not len(jerks):
+        return 0.0
+    # A third difference has 20 times the variance of the noise, and little of the motion.
+    lacking: Array = LEAST_NOISE**2 * np.mean(steps**2, axis=0) - np.mean(jerks**2, axis=0) / 20
+    return np.sqrt(np.maximum(lacking, 0.0))
 
 
 def _interpolate(times: Array, t: Array, values: Array) -> Array:

@@ -1,0 +1,197 @@
+"""Whole trials of both controllers on a virtual clock, judged by the simulated finger's true angles."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from jfm_calibration.calibrate import calibrate
+from jfm_drivers.sim.plant import Plant
+from jfm_drivers.sim.rigs import stock_rig_path
+from jfm_drivers.sim.station import simulate
+from jfm_rt import DeviceError, load_field
+from jfm_rt.calibration import calibration_path, load_calibration
+from jfm_rt.control.demo_targets import named_target
+from jfm_rt.control.one_step import OneStep
+from jfm_rt.control.target import Trajectory
+from jfm_rt.control.tracking import Tracking
+from jfm_rt.offline import run_offline
+from jfm_rt.rig import load_rig
+from jfm_tools.bench.baselines import FeedForward
+from jfm_tools.bench.subject import Witnessed
+from jfm_tools.bench.targets import Box, Unforeseen
+from support.other_finger import PHYSICS, other_station
+
+BOX = Box(np.array([0.2, 0.6, 0.3]), np.array([0.13, 0.11, 0.28]))
+
+
+class Trial:
+    def __init__(self, target, *, seconds=None, hand=False, model=True, rate=None, mishap=None, **options):
+        path = stock_rig_path(hand=hand)
+        rig = load_rig(path)
+        self.rig = rig = rig.changed(rate_hz=rate or rig.rate_hz)
+        calibration = load_calibration(calibration_path(path), rig)
+        if isinstance(target, str):
+            target = named_target(target, rig, calibration, seed=0)
+        station, self.plant = simulate(rig, seed=3, plant=Plant(rig))
+        tracking = Tracking(rig, calibration, load_field(rig.model) if model else None, target, **options)
+        witness = Witnessed(tracking, self.plant, mishap)
+        outcome, self.rows, events = run_offline(station, calibration, witness, duration=seconds)
+        assert outcome.alarm is None
+        self.notices = " ".join(event.text for event in events)
+        self.times = np.array(witness.rows)[:, 0]
+        self.angles, self.target = np.split(np.array(witness.rows)[:, 1:], 2, axis=1)
+
+    def after(self, start, values):
+        return values[self.times >= start]
+
+    def error(self, start=2.0):
+        return np.sqrt(np.mean(self.after(start, self.angles - self.target) ** 2))
+
+    def goal_motion(self, start):
+        return np.abs(np.diff(self.after(start, self.rows["command/position"]), axis=0)).sum(axis=0).max()
+
+
+def pose_for(seconds, *poses):
+    starts = seconds * np.arange(len(poses))
+    return Trajectory(np.c_[starts, starts + seconds - 1e-3].ravel(), np.repeat(poses, 2, axis=0))
+
+
+@pytest.fixture(scope="module")
+def waves():
+    return Trial(BOX.waves(7, 7))
+
+
+def test_the_learned_field_halves_the_error_of_a_constant_jacobian_with_feed_forward(waves):
+    baseline = partial(FeedForward, gain=1.5, damping=0.03, proportional=0.5, lead=1.05)
+    assert waves.error() < 0.55 * Trial(BOX.waves(7, 7), model=False, controller=baseline).error()
+    assert waves.notices == ""
+
+
+def test_tendons_stay_taut_and_off_their_cap(waves):
+    loads = waves.after(2, waves.rows["joint_states/load"])
+    assert 0.03 < loads.min() < loads.max() < 0.85
+
+
+@pytest.mark.parametrize("rate", [50, 500])
+def test_one_model_serves_at_other_rates(waves, rate):
+    assert Trial(BOX.waves(7, 7), rate=rate).error() < 1.5 * waves.error()
+
+
+def test_a_streamed_target_is_extrapolated(waves):
+    assert Trial(Unforeseen(BOX.waves(7, 7))).error() < 2 * waves.error()
+
+
+@pytest.mark.parametrize("model", [True, False])
+def test_one_step_reaches_a_pose(model):
+    assert Trial(pose_for(3, BOX.centre), model=model, controller="one-step").error(2.5) < 0.003
+
+
+def test_a_streamed_step_is_not_overshot_and_then_held_without_hunting():
+    start, end = BOX.centre - BOX.half / 2, BOX.centre + BOX.half / 2
+    trial = Trial(Unforeseen(pose_for(3, start, end)))
+    assert (trial.after(3, trial.angles - end) @ BOX.half).max() < 0.05 * BOX.half @ BOX.half
+    assert trial.error(4.5) < 0.003
+    assert np.mean(np.diff(trial.after(4.5, trial.rows["command/position"]), axis=0) == 0) > 0.6
+
+
+def test_with_no_target_the_slack_is_taken_up_and_nothing_else_moves():
+    trial = Trial(None, seconds=3)
+    assert np.abs(trial.angles).max() < 0.02
+    assert np.abs(trial.rows["joint_states/position"][-1]).max() < 0.06
+    assert trial.goal_motion(1) == 0
+
+
+def test_an_unreachable_pose_is_approached_without_winding_up_or_chattering():
+    wanted = np.array([0.0, 0.0, 1.1])  # the last joint cannot flex alone
+    trial = Trial(pose_for(5, wanted, BOX.centre))
+    there = (trial.times > 4) & (trial.times < 4.7)
+    assert np.linalg.norm(trial.angles[there] - wanted, axis=1).max() < 0.68  # the relaxed finger: 1.1
+    assert np.ptp(trial.angles[there], axis=0).max() < 0.01
+    assert trial.error(6) < 0.004
+
+
+def test_pressing_on_an_object_is_no_fault_and_stays_under_the_cap():
+    def wall(time, plant):
+        plant.capsules[1].obstacle = 0.3
+
+    trial = Trial(pose_for(5, [0.3, 0.9, 0.4]), mishap=wall)
+    assert trial.after(2, trial.rows["joint_states/load"]).max() < 0.95
+    assert np.ptp(trial.after(4, trial.angles), axis=0).max() < 0.02
+
+
+def test_adaptation_makes_up_for_stiffer_joints(monkeypatch):
+    def stiffen(time, plant):
+        if time == 0:
+            plant.stiffen(1.5)
+
+    target = Box(BOX.centre / 1.5, BOX.half / 1.5).waves(7, 10)
+    adapted = Trial(target, mishap=stiffen).error(6)
+    monkeypatch.setattr("jfm_rt.control.adaptation.GAIN_PRIOR", 0.0)
+    assert adapted < 0.85 * Trial(target, mishap=stiffen).error(6)
+
+
+def test_outside_its_data_the_field_hands_over_says_so_and_comes_back(monkeypatch):
+    monkeypatch.setattr("jfm_rt.control.forecaster.RANGE_MARGIN", -0.3)
+    trial = Trial(pose_for(4, [0.7, 1.0, 0.6], BOX.centre))
+    assert "outside its training data" in trial.notices
+    assert "back in control" in trial.notices
+    assert np.abs(trial.angles - trial.target)[(trial.times > 3) & (trial.times < 3.7)].max() < 0.01
+
+
+def test_a_model_of_another_finger_is_doubted_and_left_out():
+    station, _ = other_station(PHYSICS["slow servos"])
+    calibration, field = calibrate(station), load_field(load_rig(stock_rig_path()).model)
+    errors, notices = [], []
+    for model in (None, field):
+        station, _ = other_station(PHYSICS["slow servos"])
+        target = named_target("wave", station.rig, calibration, seed=0)
+        outcome, rows, events = run_offline(
+            station, calibration, Tracking(station.rig, calibration, model, target), duration=14
+        )
+        assert outcome.alarm is None
+        errors.append(np.std((rows["hand_pose/pose"] - rows["command/target"])[900:]))
+        notices.append(len(events))
+    assert errors[1] < 2 * errors[0] < 0.05
+    assert notices[0] == 0 < notices[1]
+
+
+def test_solves_that_keep_failing_stop_the_run_with_the_goal_unchanged():
+    class Failing(OneStep):
+        def step(self, state, target, ahead):
+            goals.append(state.goal)
+
+    goals = []
+    with pytest.raises(DeviceError, match="solves keep failing"):
+        Trial("wave", seconds=3, controller=Failing)
+    assert goals[0] == goals[-1]
+
+
+def test_a_hand_tracks_and_its_spare_tendon_shares_little_load():
+    trial = Trial("wave", seconds=5, hand=True, rate=100)
+    assert trial.error() < 0.1 * trial.after(2, trial.target).std(axis=0).mean()
+    ring = trial.rig.fingers[3].tendons
+    least = trial.after(2, trial.rows["joint_states/load"])[:, ring].min(axis=1)
+    assert 0.03 < np.median(least) < 0.25
+
+
+def test_a_repeating_target_has_no_seam():
+    rig = load_rig(stock_rig_path())
+    target = named_target("wave", rig, load_calibration(calibration_path(stock_rig_path()), rig), seed=0)
+    poses = np.concatenate([target.ahead(start + np.arange(0, 1, 0.01)) for start in range(200)])
+    assert np.abs(np.diff(poses, 2, axis=0)).max() < 1e-3
+
+
+@pytest.mark.parametrize("name", ["angles", "stiff", "limp", "lossy gears"])
+def test_other_physics_are_tracked_from_calibration_alone(name):
+    calibration = calibrate(other_station(PHYSICS[name])[0])
+    station, finger = other_station(PHYSICS[name], seed=1)
+    tracking = Tracking(
+        station.rig, calibration, None, named_target("wave", station.rig, calibration, seed=0)
+    )
+    outcome, rows, _ = run_offline(station, calibration, tracking, duration=8)
+    assert outcome.alarm is None
+    true = np.transpose(
+        [np.interp(rows["timestamp"], finger.times, each) for each in np.transpose(finger.history)]
+    )
+    assert (true - rows["command/target"])[len(true) // 4 :].std() < 0.015

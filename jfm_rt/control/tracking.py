@@ -8,6 +8,7 @@ import numpy as np
 
 from jfm_rt.arrays import Array
 from jfm_rt.calibration import Calibration
+from jfm_rt.control.barrier import Barrier
 from jfm_rt.control.base import Controller, Setup
 from jfm_rt.control.linear import linear_fingers
 from jfm_rt.control.one_step import OneStep
@@ -52,6 +53,7 @@ class Tracking(Policy):
         self._look = np.concatenate([each.look for each in self._controllers])
         ends = np.cumsum([0] + [len(each.look) for each in self._controllers]).tolist()
         self._rows = list(map(slice, ends, ends[1:]))
+        self._barrier = Barrier(rig, calibration)
         self._extrapolation = Extrapolation(len(rig.pose_names))
         self._soft_start: SoftStart | None = None
         self._followed = self._taut = False
@@ -81,7 +83,7 @@ class Tracking(Policy):
             target, ahead = (target + gap[0]).tolist(), ahead + gap[1:] if len(ahead) else ahead
             if state.elapsed > self._soft_start.end:
                 self._soft_start = None
-        return self._control(state, target, ahead)
+        return self._barrier.limit(state, self._control(state, target, ahead))
 
     def _ahead(self, state: State, target: Sequence[float]) -> Array:
         known = self._source.ahead(state.elapsed + self._look) if self._source else None

@@ -19,6 +19,7 @@ MAX_SUBSTEPS = 64
 class FieldParams(Schema):
     memory: MemorySpec
     spans_s: list[float]
+    servo_centre: list[float]
     response: ResponseSpec | None = None  # None if the recordings held no commands
 
 
@@ -32,7 +33,9 @@ class RememberingField:
         self.info, self.params = info, FieldParams.model_validate(info.params)
         self._shape = d, m = len(info.pose), len(info.servos)
         self.memory = Memory(self.params.memory, m, d)
-        self._stepper = Stepper(self.memory, self.params.spans_s, np.array(info.pose_range))
+        self._stepper = Stepper(
+            self.memory, self.params.spans_s, np.array(info.pose_range), self.params.servo_centre
+        )
         self._step, self._jacobian = networks("step"), networks("jacobian")
         self.response = networks("response") if self.params.response else None
 

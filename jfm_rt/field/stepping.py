@@ -28,12 +28,15 @@ class Cursor:
 class Stepper:
     """Builds the "step" network's input rows, and moves cursors along by its output.
 
-    A row is [memory | Δgoal | Δq | play changes | span weights | share | two ages | spacing | with goal].
+    A row is [memory | Δgoal | Δq | play changes | bends | span weights | share | 2 ages | spacing | goal?].
+    The bends are each Δq times each servo's position halfway through the step, which make J linear in q.
     The span weights interpolate between the step lengths `spans_s` that training fitted; the share shrinks
     the drift of a step shorter than the first of them.
     """
 
-    def __init__(self, memory: Memory, spans_s: list[float], pose_range: Array) -> None:
+    def __init__(self, memory: Memory, spans_s: list[float], pose_range: Array, centre: list[float]) -> None:
+        self._centre = np.array(centre)
+        self.bends = self._centre.size * memory.m
         self.memory, self.spans, self.m = memory, np.array(spans_s), memory.m
         self.pose = memory.pose
         low, high = pose_range
@@ -48,6 +51,9 @@ class Stepper:
             goal - cursor.memory[:, self.memory.goal],
             dq,
             self.memory.play_change(cursor.memory, dq),
+            (((q - dq / 2)[:, : self._centre.size] - self._centre)[..., None] * dq[:, None]).reshape(
+                len(q), self.bends
+            ),
             np.maximum(0.0, 1 - np.abs(place[:, None] - np.arange(len(self.spans)))),
             np.minimum(1.0, dt / first)[:, None],
             -np.expm1(-cursor.age[:, None] / (first * np.array(AGE_STEPS))),

@@ -195,3 +195,16 @@ def test_other_physics_are_tracked_from_calibration_alone(name):
         [np.interp(rows["timestamp"], finger.times, each) for each in np.transpose(finger.history)]
     )
     assert (true - rows["command/target"])[len(true) // 4 :].std() < 0.015
+
+
+@pytest.mark.parametrize("controller", ["predictive", "one-step"])
+def test_jumps_between_the_limits_never_take_a_joint_out_of_its_range(controller):
+    calibration = calibrate(other_station(PHYSICS["limp"])[0])
+    station, finger = other_station(PHYSICS["limp"])
+    low, high = station.rig.joints[0].limits
+    corners = np.random.default_rng(0).choice([low, high], (7, 3))
+    tracking = Tracking(
+        station.rig, calibration, None, Unforeseen(pose_for(1.2, *corners)), controller=controller
+    )
+    assert run_offline(station, calibration, tracking)[0].alarm is None
+    assert low < np.min(finger.history) < low + 0.1 or high - 0.1 < np.max(finger.history) < high

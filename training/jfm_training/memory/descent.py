@@ -14,7 +14,6 @@ from jfm_rt.arrays import Array
 ROUND_STEPS = 250
 WARM_UP_STEPS = 50
 BATCH = 256
-WEIGHT_DECAY = 0.03
 AVERAGING = 0.1  # weight of every fifth step in the running average of the weights
 LOSS_AVERSION = 4.0
 HUBER = 3.0  # misses beyond this many times the linear model's count linearly
@@ -26,6 +25,7 @@ class Lesson(Protocol[NetworkT]):
     """One network with its data."""
 
     network: NetworkT
+    weight_decay: float
 
     def start_linear(self) -> None: ...
 
@@ -49,7 +49,7 @@ def descend(
     network = lesson.network
     average = deepcopy(network)
     trained, averaged = ([p for p in each.parameters() if p.requires_grad] for each in (network, average))
-    optimiser = torch.optim.AdamW(trained, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
+    optimiser = torch.optim.AdamW(trained, betas=(0.9, 0.98), weight_decay=lesson.weight_decay, fused=True)
     parts = {"network": network, "average": average, "optimiser": optimiser}
 
     if resume:

@@ -14,15 +14,16 @@ from jfm_training.checkpoint import load_checkpoint, save_checkpoint
 from jfm_training.data import usual_step
 from jfm_training.memory import layout
 from jfm_training.memory.descent import Lesson, descend
+from jfm_training.memory.jacobian_network import JacobianNetwork
 from jfm_training.memory.response_lesson import ResponseLesson
 from jfm_training.memory.step_lesson import StepLesson
-from jfm_training.memory.step_network import JacobianNetwork
 from jfm_training.memory.table import Table
 from jfm_training.recipe import Fitted, Job
 
 STEPS, LEARNING_RATE = 4500, 4e-3  # for each network
 REFRESH_STEPS, REFRESH_RATE = 400, 7e-4
 LEAST_VALIDATION_ROWS = 20
+MOST_BENDING_SERVOS = 12  # the linear models grow with the square of this
 
 
 def fit(job: Job) -> Fitted:
@@ -35,10 +36,14 @@ def fit(job: Job) -> Fitted:
     train, validation = _tables(job, inherited)
     step = usual_step(job.train)
     params = inherited or FieldParams(
-        memory=layout.memory_spec(train, step, job.moment_arms), spans_s=layout.spans(step)
+        memory=layout.memory_spec(train, step, job.moment_arms),
+        spans_s=layout.spans(step),
+        servo_centre=train.q.mean(axis=0)[:MOST_BENDING_SERVOS].tolist(),
     )
     memory = Memory(params.memory, train.q.shape[1], train.x.shape[1])
-    stepper = Stepper(memory, params.spans_s, np.array([train.x.min(axis=0), train.x.max(axis=0)]))
+    stepper = Stepper(
+        memory, params.spans_s, np.array([train.x.min(axis=0), train.x.max(axis=0)]), params.servo_centre
+    )
 
     field = StepLesson(stepper, train, validation, seed=job.seed)
     response = ResponseLesson(memory, train, validation, seed=job.seed) if train.with_goal else None
@@ -63,7 +68,7 @@ def fit(job: Job) -> Fitted:
     report = {"steps": len(lessons) * steps, "validation_rms": field.errors(field.network).tolist()}
     return Fitted(
         "memory",
-        networks | {"jacobian": JacobianNetwork(field.network, params.spans_s)},
+        networks | {"jacobian": JacobianNetwork(*field.jacobians(), used=~memory.of_goal)},
         params.model_dump(),
         report,
     )

@@ -4,7 +4,7 @@ import numpy as np
 
 from jfm_rt.arrays import Array
 
-ROBUST_PASSES, EVIDENCE_PASSES = 2, 8
+ROBUST_PASSES, EVIDENCE_PASSES = 2, 10
 OUTLIER = 2.0  # residuals beyond this many medians count linearly, not squared
 
 
@@ -30,12 +30,13 @@ def ridge(inputs: Array, outputs: Array, groups: Array, *, overlap: float) -> tu
     r"""Robust ridge regression with a strength for each group of inputs: (W, c) of `inputs @ W.T + c`.
 
     The strengths maximise the evidence (MacKay's rule, :math:`\lambda_g = \sigma^2 \gamma_g / |w_g|^2`), so
-    groups that say nothing drop out. `overlap` rows in a row count as one independent observation.
+    groups that say nothing drop out. The first group starts free and the others held back, so that it gets the
+    credit where several could explain the same. `overlap` neighbouring rows count as one observation.
     """
     mean, scale = inputs.mean(axis=0, dtype=float), spread(inputs)
     standard = np.c_[(inputs - mean) / scale, np.ones(len(inputs))]
     groups, weights = np.r_[groups, groups.max() + 1], np.ones(len(inputs))
-    strengths = np.ones(groups.max() + 1)
+    strengths = np.r_[1e-6, np.ones(groups.max())] * len(inputs)
     for _ in range(ROBUST_PASSES):
         weighted = standard.T * (weights / overlap)
         gram, moments = weighted @ standard, weighted @ outputs

@@ -20,6 +20,8 @@ GUESS_WEIGHT = 0.25  # the first guess is taught too, since the controller's gai
 
 
 class ResponseLesson:
+    weight_decay = 0.6  # a controller's plans are unlike the recorded ones, and need a smooth answer
+
     def __init__(self, memory: Memory, train: Table, validation: Table, *, seed: int) -> None:
         self._memory, self._train, self._random = memory, train, np.random.default_rng(seed)
         self._cell = CELL_SHARE * sum(memory.spec.goal_lags_s)

@@ -4,6 +4,7 @@ Rollouts are run without gradients. Each state that they reach, drift and all, b
 is the true next pose, so the field learns to come back from its own errors.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -21,9 +22,15 @@ ROLLOUT_STEPS = (8, 200)  # least and most
 DENSE, THINNED, ROLLOUTS, STRIDING_ROLLOUTS = 0.52, 0.14, 0.26, 0.08  # shares of the examples
 WARM_ROWS = 16  # after a random cut, the linear model waits for the memory to see this many rows
 VALIDATION_ROWS, VALIDATION_ROLLOUTS = 4000, 96
+FORGOTTEN = 0.01
+SHORT_ROLLOUT = 8
+LATE_TRUSTS = ((1.0, 0.0), (0.2, 0.6), (0.0, 0.0))  # soon, late or never; the first is trained
+SETTLED_S = 0.16  # long enough for a finger to follow, and short enough for J to be local
 
 
 class StepLesson:
+    weight_decay = 0.03  # more, and rollouts lose the exact map from servos to pose
+
     def __init__(self, stepper: Stepper, train: Table, validation: Table, *, seed: int) -> None:
         self._stepper, self._train, self._validation = stepper, train, validation
         self.network = StepNetwork(stepper)
@@ -36,6 +43,8 @@ class StepLesson:
 
     def start_linear(self) -> None:
         remembered = self._train.remember(self._stepper.memory, self._random).warm(WARM_ROWS)
+        # The past of a smooth motion predicts it with no help from Δq. A few rows with no past pin J down.
+        remembered.memory[:: round(1 / FORGOTTEN), self._stepper.memory.signals :] = 0
         for span, stride in enumerate(self._strides):
             steps = self._steps(self._train, remembered, stride)
             if not span:
@@ -43,6 +52,7 @@ class StepLesson:
             self.network.fit_span(span, *steps, with_goal=self._train.with_goal)
 
     def draw(self, teacher: StepNetwork, count: int, random: np.random.Generator) -> Sequence[Tensor]:
+        self.network.trust[:], self.network.late_trust[:, 0] = 1.0, tensor(np.array(LATE_TRUSTS[0]))
         table, long = self._train, int(random.choice(self._strides[1:]))
         dense = table.remember(self._stepper.memory, random)
 
@@ -69,12 +79,36 @@ class StepLesson:
         return misses
 
     def errors(self, network: StepNetwork) -> Array:
-        """Validation RMS error of a step at each span, and last of a rollout. Sets `network.trust`."""
-        misses = self._weigh(network)
+        """Validation RMS error of a step at each span, then of short and of whole rollouts.
+
+        Sets how far `network` is trusted, to whatever does best on these rows.
+        """
+        steps = [_rms(miss) for miss in self._weigh(network)]
         starts = self._held[np.arange(len(self._held))[:VALIDATION_ROLLOUTS]]
-        rollouts = self._rollouts(network, self._validation, starts, 1, self._rollout_steps)
-        misses.append(np.concatenate([miss for _, _, miss in rollouts]))
-        return np.array([np.sqrt(np.mean(miss**2)) for miss in misses])
+        errors = {}
+        for late_trust in LATE_TRUSTS:
+            network.late_trust[:, 0] = tensor(np.array(late_trust))
+            misses = [
+                miss for *_, miss in self._rollouts(network, self._validation, starts, 1, self._rollout_steps)
+            ]
+            errors[late_trust] = [_rms(np.concatenate(part)) for part in (misses[:SHORT_ROLLOUT], misses)]
+        best = min(errors, key=lambda late_trust: math.prod(errors[late_trust]))
+        network.late_trust[:, 0] = tensor(np.array(best))
+        return np.array(steps + errors[best])
+
+    def jacobians(self) -> tuple[Array, Array]:
+        """Memories (n, W), and the network's ∂x/∂q there (n, d m) over a step that lets the finger follow."""
+        stepper, random = self._stepper, np.random.default_rng(0)
+        known = self._train.remember(stepper.memory, random)
+        known = known[random.integers(len(known), size=VALIDATION_ROWS)]
+        span = max(2, int(np.argmin(np.abs(np.log(stepper.spans / SETTLED_S)))))
+        cursor = Cursor(known.memory, known.spacing, np.zeros(len(known)), np.zeros(len(known)))
+        q, dt = self._train.q[known.rows], np.full(len(known), stepper.spans[span])
+        columns = []
+        for dq in np.diag(self.network.move_scale[span, : stepper.m].numpy() / 2):
+            more, less = (_call(self.network, stepper.rows(cursor, q + way * dq, q, dt)) for way in (1, -1))
+            columns.append((more - less) / (2 * dq.sum()))
+        return known.memory, np.stack(columns, axis=2).reshape(len(known), -1)
 
     def _weigh(self, network: StepNetwork) -> list[Array]:
         """Trust the network at each span only as far as it helps on validation rows; return the misses."""
@@ -116,6 +150,10 @@ class StepLesson:
             change = _call(network, rows)
             yield rows[going], needed[going], (change - needed)[going]
             cursor, at = stepper.step(cursor, change, *step), ends
+
+
+def _rms(values: Array) -> float:
+    return float(np.sqrt(np.mean(values**2)))
 
 
 def _cursor(table: Table, starts: Remembered) -> Cursor:

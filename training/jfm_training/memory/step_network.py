@@ -5,8 +5,6 @@ takes up a share :math:`\alpha \in [0, 1]` of the step, so its term :math:`W \De
 is a part of J too: the part that tells a reversal from a continued pull.
 """
 
-from copy import deepcopy
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -17,9 +15,8 @@ from jfm_training.memory.layers import Fixed, silent, tensor
 from jfm_training.memory.linear import ridge, spread, whitening
 
 WIDTH = 96
-OVERLAP = 1.5  # times a step's length in rows: how many neighbouring steps count as one observation
+OVERLAP = (2.5, 1.3)  # so many neighbouring steps, plus so many per row of a step, count as one observation
 FAINT = 0.2  # see `whitening`; lower overfits
-SETTLED_S = 0.16  # a step long enough for a finger to follow, and short enough for J to be local
 EXTRAS = 5  # share, two ages, spacing, with goal
 
 
@@ -27,6 +24,7 @@ class StepNetwork(nn.Module):
     move_scale: Tensor
     miss_scale: Tensor
     trust: Tensor
+    late_trust: Tensor
     radius: Tensor
     sliding: Tensor
 
@@ -36,7 +34,7 @@ class StepNetwork(nn.Module):
         self.m, self.d, self.spans = m, d, spans = memory.m, memory.d, len(stepper.spans)
         self.sizes = past, moves, _, _ = [
             memory.width + m,
-            m + len(memory.radius[memory.servo_plays]),
+            m + len(memory.radius[memory.servo_plays]) + stepper.bends,
             spans,
             EXTRAS,
         ]
@@ -53,7 +51,7 @@ class StepNetwork(nn.Module):
         servo_plays, pose_plays = (
             [len(each.mix) for each in plays] for plays in (spec.servo_plays, spec.pose_plays)
         )
-        blocks = [m, *servo_plays] + [m, d] * (1 + len(spec.lags_s))
+        blocks = [m, *servo_plays, stepper.bends] + [m, d] * (1 + len(spec.lags_s))
         blocks += servo_plays + pose_plays + [m] * (len(self._goals) // m)
         self._groups = np.repeat(np.arange(len(blocks)), blocks)
         self.white_motion, self.white_goals = Fixed(past, len(self._motion)), Fixed(past, len(self._goals))
@@ -76,6 +74,7 @@ class StepNetwork(nn.Module):
         self.engaged = nn.Linear(moves, m, bias=False)
         self.register_buffer("move_scale", torch.ones(spans, moves))
         self.register_buffer("trust", torch.ones(spans, 1))  # in the network, on steps from a measured pose
+        self.register_buffer("late_trust", torch.zeros(2, 1))  # and later in a rollout, by its two ages
         self.register_buffer("miss_scale", torch.ones(spans, d))
 
     def set_whitening(self, rows: Array) -> None:
@@ -88,7 +87,9 @@ class StepNetwork(nn.Module):
         past, moves = self.sizes[:2]
         for variant, view in enumerate([self._motion, np.r_[self._motion, self._goals]][: 1 + with_goal]):
             inputs = np.c_[rows[:, past : past + moves], rows[:, :past] @ view.T]
-            weight, bias = ridge(inputs, change, self._groups[: inputs.shape[1]], overlap=OVERLAP * 2**span)
+            weight, bias = ridge(
+                inputs, change, self._groups[: inputs.shape[1]], overlap=OVERLAP[0] + OVERLAP[1] * 2**span
+            )
             first = (variant * self.spans + span) * self.d
             outputs = slice(first, first + self.d)
             self.linear_move.weight[outputs], self.linear_move.bias[outputs] = tensor(weight[:, :moves]), 0
@@ -106,7 +107,7 @@ class StepNetwork(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         past, move, spans, extras = torch.split(rows, self.sizes, dim=1)
-        share, age, _, spacing, with_goal = torch.split(extras, 1, dim=1)
+        share, ages, spacing, with_goal = torch.split(extras, [1, 2, 1, 1], dim=1)
         linear = share * self.linear_drift(past) + self.linear_move(move)
         guess = self._blend(linear, (1 - with_goal) * spans, with_goal * spans)
         motion, unit_move = self.white_motion(past), move / (spans @ self.move_scale)
@@ -126,37 +127,12 @@ class StepNetwork(nn.Module):
             self.head(hidden).reshape(-1, self.d, 1 + 4 * self.m) * torch.cat(causes, dim=1)[:, None]
         ).sum(dim=2)
         corrections = self.correction(torch.cat([share * motion, unit_move], dim=1))
-        corrected = self._blend(corrections, age * spans, spacing * spans)
-        trust = torch.maximum(spans @ self.trust, torch.sign(age))
-        change: Tensor = guess + (spans @ self.miss_scale) * (trust * bent + corrected)
+        late, trust = ages @ self.late_trust, spans @ self.trust
+        corrected = self._blend(corrections, late * spans, spacing * spans)
+        change: Tensor = guess + (spans @ self.miss_scale) * ((trust + (1 - trust) * late) * bent + corrected)
         return change
 
     def _blend(self, candidates: Tensor, *weights: Tensor) -> Tensor:
         return (
             candidates.reshape(-1, len(weights) * self.spans, self.d) * torch.cat(weights, dim=1)[:, :, None]
         ).sum(dim=1)
-
-
-class JacobianNetwork(nn.Sequential):
-    """Memory to J, flattened by rows: the step network's Jacobian for a long step with no reversal in it.
-
-    With the step's length fixed, everything around the trunk is affine, and folds into three layers.
-    """
-
-    @torch.no_grad()
-    def __init__(self, step: StepNetwork, spans_s: list[float]) -> None:
-        m, d, white = step.m, step.d, step.white_motion
-        span = max(2, int(np.argmin(np.abs(np.log(np.array(spans_s) / SETTLED_S)))))
-        self.input_width = step.sizes[0] - m
-        first, last = nn.Linear(self.input_width, WIDTH), nn.Linear(WIDTH, d * m)
-        super().__init__(first, *deepcopy(list(step.trunk)[1:]), last)
-        weight, bias = step.trunk[0].parameters()
-        first.weight[:] = weight[:, : white.out_features] @ white.weight[:, : self.input_width]
-        first.bias[:] = weight[:, : white.out_features] @ white.bias + weight[:, step.sizes[0] + span] + bias
-
-        head = torch.cat([step.head.weight, step.head.bias[:, None]], dim=1).reshape(d, 1 + 4 * m, -1)
-        gain = head[:, 1 : 1 + m] + step.engaged.weight[:, :m].T @ head[:, 1 + m : 1 + 2 * m]
-        outputs = slice(span * d, (span + 1) * d)
-        gain *= step.trust[span] * (step.miss_scale[span, :, None] / step.move_scale[span, :m])[..., None]
-        gain[..., -1] += step.linear_move.weight[outputs, :m]
-        last.weight[:], last.bias[:] = gain[..., :-1].flatten(0, 1), gain[..., -1].flatten()

@@ -38,7 +38,9 @@ class Guard:
             high = q + MAX_LEAD if q + MAX_LEAD < travel else travel
             if held > self._heavy and goal - EASING * reach < high:
                 high = goal - EASING * reach
-            low = -travel if -travel < high else high
+            low = -travel
+            if high < low:
+                high = low
             slowest, fastest = goal - reach, goal + reach
             lower.append(slowest if low < slowest else low if low < fastest else fastest)
             upper.append(fastest if high > fastest else high if high > slowest else slowest)

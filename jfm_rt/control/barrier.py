@@ -1,7 +1,7 @@
 r"""Keeps the joints inside their ranges, whatever a controller proposes.
 
-With :math:`\hat\theta` the angle that is already coming, by the goals sent or by the joint's own speed, a step
-of the goals may close only a share of the gap to each limit:
+With :math:`\hat\theta` the angle that is already coming, by the goals sent or by the joint's own speed, a
+step of the goals may close only a share of the gap to each limit:
 
 .. math:: \pm J_j\,\Delta g \le \frac{\Delta t}{T}\,\mathrm{gap}_j(\hat\theta)
 

@@ -24,7 +24,7 @@ class BoxQP:
         self._triangle = rows * size + columns  # the upper triangle, column by column, as OSQP stores it
         self._set_up()
 
-    def _set_up(self) -> None:
+    def _set_up(self, *, fixed_step: float | None = None) -> None:
         ones, problem = np.ones(self._size), osqp.OSQP()
         problem.setup(
             sparse.csc_matrix(np.triu(np.outer(ones, ones)) + np.diag(ones)),
@@ -34,7 +34,8 @@ class BoxQP:
             ones,
             verbose=False,
             scaling=0,
-            rho=1e-3 * self._scale,
+            rho=fixed_step or 1e-3 * self._scale,
+            adaptive_rho=fixed_step is None,
             sigma=1e-7 * self._scale,
             alpha=1.0,
             eps_abs=1e-7 * self._scale,
@@ -59,16 +60,25 @@ class BoxQP:
             lower: l, finite and contiguous, shape (n,).
             upper: u, likewise, and no less than l.
         """
-        triangle, solver = hessian.take(self._triangle), self._solver
+        triangle = hessian.take(self._triangle)
         # One NaN would poison the warm start for good.
         if not triangle.dot(triangle) + gradient.dot(gradient) < 1e24:
             return None
-        if not solver.update_data_vec(gradient, lower, upper) + solver.update_data_mat(
+        solution = self._attempt(triangle, gradient, lower, upper)
+        if solution is None:
+            # Very rarely OSQP's own choice of step size cycles. A fixed one cannot.
+            curvatures = np.linalg.eigvalsh(hessian[: self._size]).clip(1e-12)
+            self._set_up(fixed_step=float(np.sqrt(curvatures[0] * curvatures[-1])))
+            solution = self._attempt(triangle, gradient, lower, upper)
+            solution = None if solution is None else solution.copy()
+            self._set_up()
+        return solution
+
+    def _attempt(self, triangle: Array, gradient: Array, lower: Array, upper: Array) -> Array | None:
+        solver = self._solver
+        if solver.update_data_vec(gradient, lower, upper) or solver.update_data_mat(
             triangle, None, None, None
         ):
-            solver.solve()
-            if self._info.status_val == SOLVED:
-                solution: Array = self._solution.x
-                return solution
-        self._set_up()
-        return None
+            return None
+        solver.solve()
+        return self._solution.x if self._info.status_val == SOLVED else None

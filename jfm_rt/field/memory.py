@@ -61,7 +61,7 @@ class Memory:
         self.follows = np.concatenate([block[0] for block in blocks]).T.copy()  # (signals, width)
         self.rate = np.concatenate([np.full(len(rows), 1 / lag) for rows, lag, _ in blocks])  # 1/T
         self.radius = np.concatenate([np.full(len(rows), radius) for rows, _, radius in blocks])
-        self.of_goal = self.follows[self.goal].any(axis=0)
+        self.of_goal: Array = np.abs(self.follows[self.goal]).sum(axis=0) > 0
         self.floor = -self.radius
         ahead = self.lags.start + SMOOTHING_LAG * (m + d) + m
         self.pose_ahead = slice(ahead, ahead + d)  # how far the pose is ahead of what its plays follow

@@ -43,9 +43,8 @@ def test_any_proposal_in_any_state_gives_a_finite_goal_within_limits(goal, scrip
             assert math.isfinite(new)
             assert abs(new - old) <= REACH + ROUNDING
             assert new <= max(TRAVEL, old - REACH) + ROUNDING
-            assert new <= max(position + MAX_LEAD, old - REACH) + ROUNDING
-            if position + MAX_LEAD > -TRAVEL + REACH:  # else the servo itself is out of range
-                assert new >= min(-TRAVEL, old) - REACH
+            assert new <= max(position + MAX_LEAD, -TRAVEL, old - REACH) + ROUNDING
+            assert new >= min(-TRAVEL, old + REACH) - ROUNDING
 
 
 def test_a_reasonable_proposal_passes_unchanged():

@@ -80,6 +80,7 @@ def test_the_simulation_ends_by_itself(jfm_run, monkeypatch):
     [
         ("--port servos", "no rig file at rig.toml. Run `jfm setup`"),
         ("--rig bare.toml", "Run `jfm calibrate`"),
+        ("--rig mock.toml", "measured on a mock"),
         ("--rig whole.toml --port nowhere --record new.h5", "no port nowhere"),
         ("--sim --record bare.toml", "already exists"),
         ("--sim --record no/a.h5", "Cannot write in no"),
@@ -92,9 +93,13 @@ def test_the_simulation_ends_by_itself(jfm_run, monkeypatch):
     ],
 )
 def test_what_is_wrong_is_said_and_nothing_is_written(jfm_run, tmp_path, arguments, message):
-    for name in ("bare.toml", "whole.toml"):
+    for name in ("bare.toml", "whole.toml", "mock.toml"):
         (tmp_path / name).write_text(stock_rig_path().read_text().replace("\nmodel", "\n#"))
-    calibration_path(tmp_path / "whole.toml").write_text(calibration_path(stock_rig_path()).read_text())
+    simulated = calibration_path(stock_rig_path()).read_text()
+    calibration_path(tmp_path / "mock.toml").write_text(simulated)
+    calibration_path(tmp_path / "whole.toml").write_text(
+        json.dumps(json.loads(simulated) | {"simulated": False})
+    )
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     status, out, err = jfm_run(arguments + " --json")
     assert (status in (2, 3), out) == (True, "")

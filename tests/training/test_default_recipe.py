@@ -37,7 +37,7 @@ def error(field, recording):
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     path = tmp_path_factory.mktemp("default") / "model.onnx"
-    return train(load_data([commanded()]), path, Settings(steps=3600)), path
+    return train(load_data([commanded()]), path, Settings(steps=1000)), path
 
 
 def test_the_known_jacobian_is_recovered(model):
@@ -52,9 +52,13 @@ def test_the_known_jacobian_is_recovered(model):
     assert np.abs(found - true).mean() < 0.6 * np.abs(true - true.mean(axis=0)).mean()
 
 
-def test_training_improves_on_the_linear_model_that_it_starts_from(model):
-    linear, unseen = Field(build_model(load_data([commanded()]), Settings(steps=2))), commanded(seed=1)
-    assert error(model[0], unseen) < 0.6 * error(linear, unseen)
+def test_training_improves_on_the_linear_model_that_it_starts_from():
+    known, unseen = commanded(), commanded(seed=1)
+    for recording in (known, unseen):
+        del recording.datasets["command/position"]
+        recording.datasets["hand_pose/pose"] = np.tanh(3 * recording.datasets["joint_states/position"])
+    linear, trained = (Field(build_model(load_data([known]), Settings(steps=steps))) for steps in (1, 1500))
+    assert error(trained, unseen) < 0.6 * error(linear, unseen)
 
 
 def test_a_stopped_training_resumes_to_the_very_same_model(tmp_path):

@@ -55,6 +55,8 @@ def fit(job: Job) -> Fitted:
             lesson.network.load_state_dict(
                 {key: torch.tensor(value) for key, value in parent.weights[name].items()}
             )
+            if lesson is field:
+                field.start_linear(fresh=False)
         else:
             lesson.start_linear()
         rate = REFRESH_RATE if parent else LEARNING_RATE

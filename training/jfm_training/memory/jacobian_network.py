@@ -35,6 +35,6 @@ class JacobianNetwork(nn.Sequential):
         # The scalings fold into the layers, since every operator costs a tick half a microsecond.
         with torch.no_grad():
             first.weight *= shrink
-            first.bias -= first.weight @ centre
+            first.bias.sub_(first.weight @ centre)
             last.weight *= size
             last.bias[:] = size * last.bias + mean

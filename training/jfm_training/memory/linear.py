@@ -30,8 +30,8 @@ def ridge(inputs: Array, outputs: Array, groups: Array, *, overlap: float) -> tu
     r"""Robust ridge regression with a strength for each group of inputs: (W, c) of `inputs @ W.T + c`.
 
     The strengths maximise the evidence (MacKay's rule, :math:`\lambda_g = \sigma^2 \gamma_g / |w_g|^2`), so
-    groups that say nothing drop out. The first group starts free and the others held back, so that it gets the
-    credit where several could explain the same. `overlap` neighbouring rows count as one observation.
+    groups that say nothing drop out. The first group starts free and the others held back, so that it
+    gets the credit where several could explain the same. `overlap` neighbouring rows count as one.
     """
     mean, scale = inputs.mean(axis=0, dtype=float), spread(inputs)
     standard = np.c_[(inputs - mean) / scale, np.ones(len(inputs))]

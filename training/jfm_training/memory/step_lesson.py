@@ -41,15 +41,16 @@ class StepLesson:
         self._held = held[self._random.permutation(len(held))[:VALIDATION_ROWS]]
         self._held_steps = [self._steps(validation, self._held, stride) for stride in self._strides]
 
-    def start_linear(self) -> None:
+    def start_linear(self, *, fresh: bool = True) -> None:
+        """Fit the linear models, or if the network is not `fresh`, correct them."""
         remembered = self._train.remember(self._stepper.memory, self._random).warm(WARM_ROWS)
         # The past of a smooth motion predicts it with no help from Δq. A few rows with no past pin J down.
         remembered.memory[:: round(1 / FORGOTTEN), self._stepper.memory.signals :] = 0
         for span, stride in enumerate(self._strides):
             steps = self._steps(self._train, remembered, stride)
-            if not span:
+            if fresh and not span:
                 self.network.set_whitening(steps[0])
-            self.network.fit_span(span, *steps, with_goal=self._train.with_goal)
+            self.network.fit_span(span, *steps, with_goal=self._train.with_goal, fresh=fresh)
 
     def draw(self, teacher: StepNetwork, count: int, random: np.random.Generator) -> Sequence[Tensor]:
         self.network.trust[:], self.network.late_trust[:, 0] = 1.0, tensor(np.array(LATE_TRUSTS[0]))

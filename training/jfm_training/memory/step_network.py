@@ -82,20 +82,22 @@ class StepNetwork(nn.Module):
             weight, bias = whitening(rows[:, : self.sizes[0]] @ view.T, FAINT)
             layer.set(weight @ view, bias)
 
-    def fit_span(self, span: int, rows: Array, change: Array, *, with_goal: bool) -> None:
-        """Fit one span's linear models to (input rows, pose changes)."""
+    @torch.no_grad()
+    def fit_span(self, span: int, rows: Array, change: Array, *, with_goal: bool, fresh: bool) -> None:
+        """Add to one span's linear models what they still miss of (input rows, pose changes)."""
         past, moves = self.sizes[:2]
         for variant, view in enumerate([self._motion, np.r_[self._motion, self._goals]][: 1 + with_goal]):
+            rows[:, -1] = variant
+            missing = change if fresh else change - self(tensor(rows)).numpy()
             inputs = np.c_[rows[:, past : past + moves], rows[:, :past] @ view.T]
-            weight, bias = ridge(
-                inputs, change, self._groups[: inputs.shape[1]], overlap=OVERLAP[0] + OVERLAP[1] * 2**span
-            )
+            overlap = OVERLAP[0] + OVERLAP[1] * 2**span
+            weight, bias = ridge(inputs, missing, self._groups[: inputs.shape[1]], overlap=overlap)
             first = (variant * self.spans + span) * self.d
             outputs = slice(first, first + self.d)
-            self.linear_move.weight[outputs], self.linear_move.bias[outputs] = tensor(weight[:, :moves]), 0
-            self.linear_drift.weight[outputs] = tensor(weight[:, moves:] @ view)
-            self.linear_drift.bias[outputs] = tensor(bias)
-            if not variant:
+            self.linear_move.weight[outputs] += tensor(weight[:, :moves])
+            self.linear_drift.weight[outputs] += tensor(weight[:, moves:] @ view)
+            self.linear_drift.bias[outputs] += tensor(bias)
+            if fresh and not variant:
                 self.move_scale[span] = tensor(spread(inputs[:, :moves]))
                 self.miss_scale[span] = tensor((inputs @ weight.T - change).std(axis=0) + 1e-9)
 

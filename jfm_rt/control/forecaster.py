@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jfm_rt.arrays import Array
-from jfm_rt.control.adaptation import Adaptation
+from jfm_rt.control.adaptation import CHECKED_CELL, Adaptation
 from jfm_rt.control.base import Setup
 from jfm_rt.control.forecast import LaggedJacobian, LearnedResponse
 from jfm_rt.field.remembering import RememberingField
@@ -22,14 +22,15 @@ CRUDE_ERROR = 0.005  # [rad] the usual miss of a Jacobian behind a lag
 
 class Forecaster:
     def __init__(self, setup: Setup) -> None:
-        self._finger, self._notify = finger, _ = setup.finger, setup.notify
-        field = setup.field
+        finger, field = setup.finger, setup.field
+        self._finger, self._notify = finger, setup.notify
         self._lag = finger.lag + finger.delay + finger.period / 2
         self.cell, self.cells, self._error = CELL_SHARE * self._lag, CELLS, CRUDE_ERROR
         self._learned: LearnedResponse | None = None
         self._query: Callable[..., Array] = lambda dt, q, x: finger.jacobian
         if isinstance(field, RememberingField) and field.response and (spec := field.params.response):
-            self.cell, self.cells, self._error = spec.cell_s, len(spec.error), max(spec.error[3], 1e-4)
+            self.cell, self.cells = spec.cell_s, len(spec.error)
+            self._error = max(spec.error[CHECKED_CELL - 1], 1e-4)
             self._learned = LearnedResponse(field.memory, field.response, self.cells)
         elif field is not None:
             self._query = field.query()
@@ -61,9 +62,8 @@ class Forecaster:
             self._crude = None
             return motion, gain
         crude_motion, crude_gain = self._lagged(state, goal, self._finger.jacobian, plan)
-        return crude_motion + self.trust * (motion - crude_motion), crude_gain + self.trust * (
-            gain - crude_gain
-        )
+        trust = self.trust
+        return trust * motion + (1 - trust) * crude_motion, trust * gain + (1 - trust) * crude_gain
 
     def _lagged(self, state: State, goal: Array, jacobian: Array, plan: Array) -> tuple[Array, Array]:
         self._crude = self._crude or LaggedJacobian(self.cell, self.cells, self._lag, state.goal)

@@ -57,7 +57,7 @@ class Tracking(Policy):
         self._extrapolation = Extrapolation(len(rig.pose_names))
         self._soft_start: SoftStart | None = None
         self._followed = self._taut = False
-        self._failures = (-np.inf, -np.inf)  # when the present run of failed solves began, and its latest
+        self._failing_since = self._last_failure = -np.inf
 
     def start(self, state: State) -> None:
         self._held: Sequence[float] = state.x
@@ -104,12 +104,10 @@ class Tracking(Policy):
 
     def _unsolved(self, state: State) -> Sequence[float]:
         """Hold the last goal through a failed solve, unless failures keep coming."""
-        first, last = self._failures
-        self._failures = first, _ = (
-            first if state.elapsed - last < UNSOLVED_S / 5 else state.elapsed,
-            state.elapsed,
-        )
-        if state.elapsed - first > UNSOLVED_S:
+        if state.elapsed - self._last_failure > UNSOLVED_S / 5:
+            self._failing_since = state.elapsed
+        self._last_failure = state.elapsed
+        if state.elapsed - self._failing_since > UNSOLVED_S:
             raise DeviceError(
                 "Controller: its solves keep failing. Train the model again, or run without it."
             )

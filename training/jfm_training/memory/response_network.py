@@ -40,7 +40,8 @@ class ResponseNetwork(nn.Module):
 
     def __init__(self, memory: Memory, cell: float, cells: int) -> None:
         super().__init__()
-        self.m, self.d, self.cells = m, d, _ = memory.m, memory.d, cells
+        m, d = memory.m, memory.d
+        self.m, self.d, self.cells = m, d, cells
         self.input_width = memory.width + cells * m
         # Every view of the input is linear, so it is built as rows of a matrix.
         unit, lags = np.eye(self.input_width), np.array(memory.spec.goal_lags_s)

@@ -32,12 +32,8 @@ class StepNetwork(nn.Module):
         super().__init__()
         memory = stepper.memory
         self.m, self.d, self.spans = m, d, spans = memory.m, memory.d, len(stepper.spans)
-        self.sizes = past, moves, _, _ = [
-            memory.width + m,
-            m + len(memory.radius[memory.servo_plays]) + stepper.bends,
-            spans,
-            EXTRAS,
-        ]
+        past, moves = memory.width + m, m + len(memory.radius[memory.servo_plays]) + stepper.bends
+        self.sizes = [past, moves, spans, EXTRAS]
         self.input_width = sum(self.sizes)
         unit = np.eye(past)
         lagged = unit[memory.goal] - unit[memory.goal_lags].reshape(-1, m, past)

@@ -23,13 +23,13 @@ from jfm_rt.state import State
 # Pairs go from wary, for a crude forecast or just after a jump, to bold. Times are in lags of the loop.
 SPEED_COST = (0.1, 0.03)
 ACCELERATION_COST = (0.11, 0.016)
-APPROACH = (0.55, 0.2)  # time constant with which an error is to be closed
+APPROACH = (0.45, 0.2)  # time constant with which an error is to be closed
 CAUTION = 3e-4  # cost of changing the plan at all, which keeps the QP definite
 JUMP = 0.02  # [rad] an error, or a kink in the target, that the servos cannot answer linearly
 RECOVERY = 7.0  # how long it takes to grow bold again
 TUNINGS = 8
 OUTWARD = np.array([-1.0, 1.0])[:, None, None]
-CRUISE = 0.9  # share of top speed at which a distant target is approached
+CRUISE = 1.15  # in top speeds: a distant target is brought this near, so that it is approached in a line
 IDLE_LOAD, SHARING_S = 0.15, 0.4  # spare tendons settle at about this load, in about this time
 
 

@@ -17,6 +17,7 @@ from jfm_training.memory.linear import ridge, spread, whitening
 WIDTH = 96
 OVERLAP = (2.5, 1.3)  # so many neighbouring steps, plus so many per row of a step, count as one observation
 FAINT = 0.2  # see `whitening`; lower overfits
+GLITCH = 6.0  # a pose this many median jumps ahead of its quickest lag may be a bad sample
 EXTRAS = 5  # share, two ages, spacing, with goal
 
 
@@ -27,6 +28,7 @@ class StepNetwork(nn.Module):
     late_trust: Tensor
     radius: Tensor
     sliding: Tensor
+    usual_jump: Tensor
 
     def __init__(self, stepper: Stepper) -> None:
         super().__init__()
@@ -47,7 +49,7 @@ class StepNetwork(nn.Module):
         servo_plays, pose_plays = (
             [len(each.mix) for each in plays] for plays in (spec.servo_plays, spec.pose_plays)
         )
-        blocks = [m, *servo_plays, stepper.bends] + [m, d] * (1 + len(spec.lags_s))
+        blocks = [m, *servo_plays, stepper.bends, d] + [m, d] * (1 + len(spec.lags_s))
         blocks += servo_plays + pose_plays + [m] * (len(self._goals) // m)
         self._groups = np.repeat(np.arange(len(blocks)), blocks)
         self.white_motion, self.white_goals = Fixed(past, len(self._motion)), Fixed(past, len(self._goals))
@@ -60,6 +62,9 @@ class StepNetwork(nn.Module):
         self.correction = silent(len(self._motion) + moves, 2 * spans * d)
         # The network's matrices act on the step, the plays' parts of it, and motion still on its way.
         self.head = silent(WIDTH, d * (1 + 4 * m))
+        self._jump = slice(memory.lags.start + m, memory.lags.start + m + d)
+        self.register_buffer("usual_jump", torch.ones(d))
+        self.linear_glitch = Fixed(d, 2 * spans * d)
         self._pose_plays, self._pose_ahead = memory.pose_plays, memory.pose_ahead
         self.register_buffer("radius", tensor(memory.radius[memory.pose_plays]))
         self.register_buffer(
@@ -74,6 +79,7 @@ class StepNetwork(nn.Module):
         self.register_buffer("miss_scale", torch.ones(spans, d))
 
     def set_whitening(self, rows: Array) -> None:
+        self.usual_jump[:] = tensor(GLITCH * np.median(np.abs(rows[:, self._jump]), axis=0))
         for layer, view in ((self.white_motion, self._motion), (self.white_goals, self._goals)):
             weight, bias = whitening(rows[:, : self.sizes[0]] @ view.T, FAINT)
             layer.set(weight @ view, bias)
@@ -85,13 +91,16 @@ class StepNetwork(nn.Module):
         for variant, view in enumerate([self._motion, np.r_[self._motion, self._goals]][: 1 + with_goal]):
             rows[:, -1] = variant
             missing = change if fresh else change - self(tensor(rows)).numpy()
-            inputs = np.c_[rows[:, past : past + moves], rows[:, :past] @ view.T]
+            inputs = np.c_[
+                rows[:, past : past + moves], self._glitch(tensor(rows)).numpy(), rows[:, :past] @ view.T
+            ]
             overlap = OVERLAP[0] + OVERLAP[1] * 2**span
             weight, bias = ridge(inputs, missing, self._groups[: inputs.shape[1]], overlap=overlap)
             first = (variant * self.spans + span) * self.d
             outputs = slice(first, first + self.d)
             self.linear_move.weight[outputs] += tensor(weight[:, :moves])
-            self.linear_drift.weight[outputs] += tensor(weight[:, moves:] @ view)
+            self.linear_glitch.weight[outputs] += tensor(weight[:, moves : moves + self.d])
+            self.linear_drift.weight[outputs] += tensor(weight[:, moves + self.d :] @ view)
             self.linear_drift.bias[outputs] += tensor(bias)
             if fresh and not variant:
                 self.move_scale[span] = tensor(spread(inputs[:, :moves]))
@@ -106,7 +115,8 @@ class StepNetwork(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         past, move, spans, extras = torch.split(rows, self.sizes, dim=1)
         share, ages, spacing, with_goal = torch.split(extras, [1, 2, 1, 1], dim=1)
-        linear = share * self.linear_drift(past) + self.linear_move(move)
+        drift = self.linear_drift(past) + self.linear_glitch(self._glitch(past))
+        linear = share * drift + self.linear_move(move)
         guess = self._blend(linear, (1 - with_goal) * spans, with_goal * spans)
         motion, unit_move = self.white_motion(past), move / (spans @ self.move_scale)
         white = torch.cat([motion, with_goal * self.white_goals(past)], dim=1)
@@ -129,6 +139,11 @@ class StepNetwork(nn.Module):
         corrected = self._blend(corrections, late * spans, spacing * spans)
         change: Tensor = guess + (spans @ self.miss_scale) * ((trust + (1 - trust) * late) * bent + corrected)
         return change
+
+    def _glitch(self, past: Tensor) -> Tensor:
+        """The part of the last jump that no ordinary motion explains, so that it can be taken back."""
+        jump = past[:, self._jump]
+        return jump - jump.clamp(-self.usual_jump, self.usual_jump)
 
     def _blend(self, candidates: Tensor, *weights: Tensor) -> Tensor:
         return (

@@ -14,6 +14,7 @@ from jfm_rt.arrays import Array
 from jfm_rt.control.base import Setup
 from jfm_rt.control.forecaster import Forecaster
 from jfm_rt.control.hold import Hold
+from jfm_rt.control.plan_box import PlanBox
 from jfm_rt.control.qp import BoxQP
 from jfm_rt.control.reach import Reach
 from jfm_rt.control.tautness import Tautness
@@ -28,7 +29,6 @@ CAUTION = 3e-4  # cost of changing the plan at all, which keeps the QP definite
 JUMP = 0.02  # [rad] an error, or a kink in the target, that the servos cannot answer linearly
 RECOVERY = 7.0  # how long it takes to grow bold again
 TUNINGS = 8
-OUTWARD = np.array([-1.0, 1.0])[:, None, None]
 CRUISE = 1.15  # in top speeds: a distant target is brought this near, so that it is approached in a line
 IDLE_LOAD, SHARING_S = 0.15, 0.4  # spare tendons settle at about this load, in about this time
 
@@ -51,18 +51,15 @@ class Predictive:
         knots = np.r_[-period / 2, ends - cell / 2]
         self._shift = _interpolation(knots[1:] + period, knots[1:])
         self._send = _interpolation(np.array([period / 2]), knots)[0]
-        self._follow = _interpolation(knots[1:] + lag, ends)
-        self._reach = np.diff(knots).cumsum()[:, None] * finger.speed
+        self._box = PlanBox(finger, _interpolation(knots[1:] + lag, ends), knots[1:] - knots[0])
         self._cruise = CRUISE * np.outer(ends, finger.speed)
         self._inverse = np.linalg.pinv(finger.jacobian, rcond=0.05).T
         self._tunings = [self._tuning(knots, ends, lag, i / TUNINGS, m) for i in range(TUNINGS + 1)]
         self._kinks = np.array([np.eye(cells + 1)[0], np.diff(np.eye(cells + 1), 2, axis=0)[-1]])
         self._jump, self._recovery, self._calm = JUMP + 3 * finger.noise, RECOVERY * lag, 0.0
         self._spare = np.eye(m) - np.linalg.pinv(finger.jacobian) @ finger.jacobian if m > d else None
-        self._least, self._back = -finger.travel, -self._reach
-        self._arms = finger.moment_arms.T.copy()
         self._hold = Hold(finger)
-        self._qp = BoxQP(cells * m, scale=finger.size**2)
+        self._qp = BoxQP(cells * m, scale=finger.size**2, tolerance=1e-4)  # the next tick improves on it
         self._within = Reach(finger)
 
     def _tuning(
@@ -95,7 +92,7 @@ class Predictive:
         motion, gain = self._forecast(state, last, plan)
         if self._spare is not None:
             goals += self._sharing(state, self._spare)
-        lower, upper = self._box(self._tautness.update(state), last, plan, motion)
+        lower, upper = self._box(self._tautness.update(state), goals, motion)
         error = ahead - state.x
         error -= self._within.beyond(error[0], self._tautness.loads)
         effort, effort_hessian, left = self._tunings[int(TUNINGS * self._boldness(state.dt, error))]
@@ -121,17 +118,6 @@ class Predictive:
         jumped = max(map(abs, self._kinks.dot(error).ravel().tolist())) > self._jump
         self._calm = 0.0 if jumped else min(1.0, self._calm + dt / self._recovery)
         return min(self._calm**2, self._forecast.confidence)
-
-    def _box(self, now: tuple[list[float], list[float]], last: Array, plan: Array, motion: Array) -> Array:
-        """Bounds on δ: taut but under the cap, here or along the forecast path; within travel and speed."""
-        # The forecast may only widen the box. If it could push a bound past the goal, it would drive itself.
-        path = self._follow.dot(motion).dot(self._arms)
-        bounds: Array = np.maximum(path * OUTWARD, 0.0) * OUTWARD + np.array(now)[:, None]
-        np.minimum(np.maximum(bounds, self._least, out=bounds), self._finger.travel, out=bounds)
-        bounds -= last
-        np.minimum(np.maximum(bounds, self._back, out=bounds), self._reach, out=bounds)
-        bounds += last - plan
-        return bounds.reshape(2, -1)
 
     def _sharing(self, state: State, spare: Array) -> Array:
         """With more tendons than joints: a drift that moves no joint, toward taut tendons at little load."""

@@ -18,8 +18,8 @@ class BoxQP:
     `scale` is the rough size of P's diagonal. OSQP could find it, but would do so again at every update.
     """
 
-    def __init__(self, size: int, *, scale: float = 1.0) -> None:
-        self._size, self._scale = size, scale
+    def __init__(self, size: int, *, scale: float = 1.0, tolerance: float = 1e-7) -> None:
+        self._size, self._scale, self._tolerance = size, scale, tolerance
         columns, rows = np.tril_indices(size)
         self._triangle = rows * size + columns  # the upper triangle, column by column, as OSQP stores it
         self._set_up()
@@ -39,7 +39,7 @@ class BoxQP:
             sigma=1e-7 * self._scale,
             alpha=1.0,
             eps_abs=1e-7 * self._scale,
-            eps_rel=1e-4,
+            eps_rel=self._tolerance,
             eps_dual_inf=1e-15,
             eps_prim_inf=1e-15,
             check_termination=2,

@@ -24,7 +24,7 @@ class Reach:
         self._most = finger.most_load
         scale = float(np.mean(bending**2)) * len(bending) + 1e-12
         self._hessian = bending.T @ bending + RIDGE * scale * np.eye(bending.shape[1])
-        self._qp = BoxQP(bending.shape[1], scale=scale)
+        self._qp = BoxQP(bending.shape[1], scale=scale, tolerance=1e-4)
         # Errors smaller than this are within reach at any load.
         self._small = (LEAN / (np.linalg.norm(np.linalg.pinv(bending, rcond=0.02), 2) + 1e-12)) ** 2
         self._unloaded = np.eye(len(bending)) - bending @ np.linalg.pinv(bending, rcond=0.02)

@@ -1,9 +1,11 @@
 """Emulators on pseudo-terminals in real time, and a driver from another package."""
 
+import fcntl
 import os
 import signal
 import subprocess
 import sys
+import termios
 import time
 from contextlib import closing
 
@@ -60,6 +62,9 @@ def test_a_backlog_larger_than_the_terminals_buffer_is_drained_whole():
     wire = SerialWire(os.ttyname(slave), 115_200)
     os.set_blocking(master, False)
     sent = sum(os.write(master, bytes(100)) for _ in range(100))
+    # The kernel hands bytes over in the background, and a real backlog has been there for a while.
+    while int.from_bytes(fcntl.ioctl(slave, termios.FIONREAD, bytes(4)), sys.byteorder) < 4000:
+        time.sleep(0.001)
     assert len(wire.drain()) == sent
     wire.close()
     os.close(master)

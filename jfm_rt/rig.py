@@ -26,9 +26,11 @@ class Table(Schema):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _is_no_switch(cls, value: Any) -> Any:
+    def _is_plain(cls, value: Any) -> Any:
         if isinstance(value, bool):  # which would pass for 0 or 1
             raise ValueError("cannot be true or false")
+        if isinstance(value, str) and "\0" in value:  # no path can hold one
+            raise ValueError("cannot hold a NUL character")
         return value
 
 

@@ -146,6 +146,7 @@ class MockSettings(Table):
     position_loop: Literal["supply", "winding"] = (
         "supply"  # the current that follows a servo's position error
     )
+    friction: Literal["coulomb", "lugre"] = "coulomb"  # of sheaths and printed joints
     mjcf: Path | None = None
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from jfm_drivers.sim.anatomy import Variation, stock_mjcf
 from jfm_drivers.sim.changes import FLEXION_AXIS, Change, turned
+from jfm_drivers.sim.friction import LuGre
 from jfm_drivers.sim.transmission import STEP_S, Cord, Gearbox, ServoDrive
 from jfm_rt.arrays import Array
 from jfm_rt.errors import BadInput
@@ -27,6 +28,8 @@ OBSTACLE_STIFFNESS = 5.0  # [N·m/rad]
 PIN_STIFFNESS = 2.0  # of a pin joint that has not yet begun to slide [N·m/rad]
 IDEAL_GEARBOX = Gearbox(3e-4, 1.2e-3, 4e-3, stiction=0.0, motor_loss=0.0, load_loss=0.0, backlash=0.0)
 WORST_GEARBOX = 1.3  # on a scale on which the ideal one is 0 and the measured one 1
+BREAKAWAY = 1.6  # published LuGre fits lie between about 1.3 and 2.5
+PIN_STRIBECK, SHEATH_STRIBECK = 0.1, 1e-3  # [rad/s], [m/s]
 
 
 @dataclass(slots=True)
@@ -44,13 +47,19 @@ class Capsule:
     relaxation_time: float  # T [s]
     rubbing: float = 0.0  # τ_0 [N·m]
     pin_friction: float = 0.0  # μ r [m]
+    lugre: LuGre | None = None  # or else the pin sticks until it slides at that torque
     obstacle: float = math.inf  # angle at which the phalanx meets an object [rad]
     _relaxed: float = 0.0
     _stuck_at: float = 0.0
+    _angle: float = 0.0
 
     def torque(self, angle: float, force: float) -> float:
         slip = (self.rubbing + self.pin_friction * force) / PIN_STIFFNESS
-        self._stuck_at = min(max(self._stuck_at, angle - slip), angle + slip)
+        if self.lugre:
+            bent = self.lugre.deflection(self._angle - self._stuck_at, angle - self._angle, slip, STEP_S)
+            self._stuck_at, self._angle = angle - bent, angle
+        else:
+            self._stuck_at = min(max(self._stuck_at, angle - slip), angle + slip)
         self._relaxed += STEP_S * (angle - self._relaxed) / self.relaxation_time
         soft = self.stiffening * angle**3 + self.viscoelastic * (angle - self._relaxed)
         contact = OBSTACLE_STIFFNESS * (angle - self.obstacle) if angle > self.obstacle else 0.0
@@ -95,6 +104,12 @@ class Plant:
         phases = np.random.default_rng([rig.mock.variation, 2]).uniform(0, math.tau, len(rig.tendons))
         self.tendons = [_tendon(rig, i, phase, vary) for i, phase in enumerate(phases.tolist())]
         self.servos = [tendon.servo for tendon in self.tendons]
+        if rig.mock.friction == "lugre":  # drawn last, so that the finger is otherwise the same
+            for tendon in self.tendons:
+                tendon.lugre = LuGre(vary(BREAKAWAY, 1.25), vary(SHEATH_STRIBECK, 2.0))
+            for capsule in self.capsules:
+                if capsule.rubbing:
+                    capsule.lugre = LuGre(vary(BREAKAWAY, 1.25), vary(PIN_STRIBECK, 2.0))
 
         mujoco.mj_step(self._model, self._data, SETTLING_STEPS)
         self._rest_length = self._data.ten_length[self._paths].tolist()

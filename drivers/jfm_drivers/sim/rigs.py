@@ -32,13 +32,16 @@ def choose_rig(path: Path | None, *, hand: bool, rate_hz: float | None) -> tuple
     return rig if rate_hz is None else rig.changed(rate_hz=rate_hz), path
 
 
-def assorted_rig(variation: int) -> Rig:
+def assorted_rig(variation: int, *, friction: str = "coulomb") -> Rig:
     """Successive variations go through all builds, and then again with the other position loop."""
     build = list(BUILDS)[variation % len(BUILDS)]
-    return varied_rig(variation, build, position_loop=("supply", "winding")[variation // len(BUILDS) % 2])
+    position_loop = ("supply", "winding")[variation // len(BUILDS) % 2]
+    return varied_rig(variation, build, position_loop=position_loop, friction=friction)
 
 
-def varied_rig(variation: int, build: str = "geared", *, position_loop: str = "supply") -> Rig:
+def varied_rig(
+    variation: int, build: str = "geared", *, position_loop: str = "supply", friction: str = "coulomb"
+) -> Rig:
     """The stock rig on another finger of one of `BUILDS`, with its spools wound either way."""
     rig, (joints, count) = load_rig(stock_rig_path()), BUILDS[build]
     directions = np.random.default_rng([variation, 6]).choice([-1, 1], len(rig.tendons)).tolist()
@@ -53,6 +56,7 @@ def varied_rig(variation: int, build: str = "geared", *, position_loop: str = "s
             "joints": joints,
             "tendons": "antagonistic" if count == 3 else "flexors",
             "position_loop": position_loop,
+            "friction": friction,
         },
         model=None,
     )

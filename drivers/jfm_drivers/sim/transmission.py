@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
+from jfm_drivers.sim.friction import LuGre
+
 STEP_S = 0.002
 BEARING_DRAG = 2e-3  # of the output shaft while it crosses the backlash [N·m·s]
 
@@ -131,6 +133,7 @@ class Cord:
 
     :math:`w` is the angle through which the sheath bends, and :math:`z \in [-1, 1]` follows the direction
     in which the cord last slid. It changes only with sliding, so friction does not leak away in a hold.
+    Under `lugre` it is the bristles' deflection in units of `presliding`, and exceeds 1 at low speed.
     """
 
     servo: ServoDrive
@@ -143,6 +146,7 @@ class Cord:
     sheath_friction: float = 0.05  # μ
     sheath_bend: float = 1.2  # w of the straight finger [rad]
     presliding: float = 1.5e-4  # sliding that moves z by 1 [m]
+    lugre: LuGre | None = None
     lengthening: float = 0.0  # wear [m]
     snapped: bool = False
     force: float = 0.0  # F, at the spool [N]
@@ -156,8 +160,12 @@ class Cord:
         stretch = wound - taken_up - self._creep - self.lengthening
         self.force = force = self.stiffness * stretch if stretch > 0 and not self.snapped else 0.0
         self._creep += STEP_S * (force / self.creep_stiffness - self._creep) / self.creep_time
-        sliding = self._sliding + (taken_up - self._taken_up) / self.presliding
-        self._sliding = 1.0 if sliding > 1 else -1.0 if sliding < -1 else sliding
+        moved, unit = taken_up - self._taken_up, self.presliding
+        if self.lugre:
+            self._sliding = self.lugre.deflection(self._sliding * unit, moved, unit, STEP_S) / unit
+        else:
+            sliding = self._sliding + moved / unit
+            self._sliding = 1.0 if sliding > 1 else -1.0 if sliding < -1 else sliding
         self._taken_up = taken_up
         self.servo.step(self.direction * self.radius * force)
         return force * math.exp(-self.sheath_friction * (self.sheath_bend + flexion) * self._sliding)

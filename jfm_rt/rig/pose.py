@@ -1,12 +1,14 @@
 r"""From a glove's raw values to joint angles and the pose.
 
-A phalanx's flexion is the twist of its rotation since rest about its own hinge axis :math:`a`. It is read
-off a world direction :math:`u` as the sensor sees it, :math:`v = R^\top u`, which turns about :math:`a`:
+A sensor's rotation is read as :math:`R_z(\psi)\,R_y(\tau)\,R_z(\varphi)`, from a frame whose z is its hinge
+to one whose z is up. The twist :math:`\varphi` about the hinge is the phalanx's flexion, :math:`\tau` its
+pitch and :math:`\psi` its yaw, each counted from rest. That rotation's quaternion gives
 
-.. math:: \varphi = \operatorname{atan2}(v \cdot (v_0 \times a),\; v \cdot v_0)
+.. math:: w + iz = \cos\tfrac\tau2\;e^{i(\varphi + \psi)/2}, \qquad
+          y + ix = \sin\tfrac\tau2\;e^{i(\varphi - \psi)/2}
 
-with :math:`v_0` the part of :math:`v` at rest that is normal to :math:`a`. With gravity as :math:`u` no
-heading enters, so headings may drift or restart. Hinges of a finger are parallel, so the twist of
+and both are linear in the sensor's reading, so one product reads a whole glove. A heading enters only
+:math:`\psi`, so headings may drift or restart. Hinges of a finger are parallel, so the twist of
 parent⁻¹ × child is the child's twist less the parent's.
 """
 
@@ -19,53 +21,66 @@ from jfm_rt.arrays import Array
 from jfm_rt.errors import Alarm, BadInput, Fault
 from jfm_rt.rig.calibration import GloveCalibration, SensorMount
 from jfm_rt.rig.palm import PalmFrame
-from jfm_rt.rig.quaternions import rotate
+from jfm_rt.rig.quaternions import inverse, product, rotate
 from jfm_rt.rig.rig_file import Rig
 
-UP = np.array([0.0, 0.0, 1.0])
 # Beyond this gravity says too little. Headings then serve, which hold only shortly after `rest` was read.
 STEEP_HINGE = math.sin(math.radians(75))
 
 
-def _unit(vector: Array) -> Array:
-    return vector / float(np.linalg.norm(vector))
+def _pointing(direction: Sequence[float]) -> Sequence[float]:
+    """A rotation that takes z to this direction."""
+    x, y, z = direction
+    around, down = math.atan2(y, x) / 2, math.atan2(math.hypot(x, y), z) / 2
+    return product((math.cos(around), 0.0, 0.0, math.sin(around)), (math.cos(down), 0.0, math.sin(down), 0.0))
 
 
-class Phalanx:
-    """Angles of one sensor's phalanx relative to a fixed palm, in [rad], from all of the glove's values."""
+class Phalanges:
+    """The angles of k sensors' phalanges relative to a fixed palm, in [rad] and up to whole turns.
 
-    def __init__(self, sensor: int, mount: SensorMount, first: Sequence[float]) -> None:
-        self._at = at = 4 * sensor
-        w, x, y, z = mount.rest
-        hinge = _unit(np.array(mount.hinge))
-        hinge_in_world = np.array(rotate(mount.rest, hinge.tolist()))
-        level = abs(hinge_in_world[2]) < STEEP_HINGE
-        reference = UP if level else _unit(np.cross(hinge_in_world, [0.0, 1.0, 0.0]))
-        seen = np.array(rotate((-w, x, y, z), reference.tolist()))
-        cosine = _unit(seen - (seen @ hinge) * hinge)
-        self._hinge, self._reference = hinge.tolist(), reference.tolist()
-        self._axes = (*cosine.tolist(), *np.cross(cosine, hinge).tolist())
-        # Headings do not outlast a power cycle, so yaw counts from the relaxed finger of this run.
-        start = np.array(rotate(first[at : at + 4], self._hinge)) if level else hinge_in_world
-        self._ahead = _unit(start - (start @ reference) * reference).tolist()
-        self._aside = np.cross(reference, self._ahead).tolist()
-        self.yaw = self.drift = 0.0  # as last read; and what is taken off it as its heading's drift
-        self._rest_pitch = -math.asin(float(hinge_in_world @ reference))
+    `read` takes all of the glove's values, and gives the 2 k phases above. The matrices `twists` and `yaws`,
+    shape (k, 2 k), take these to angles.
+    """
 
-    def flexion(self, values: Sequence[float]) -> float:
-        """The twist about the hinge, within ±π."""
-        at = self._at
-        a, b, c = rotate((-values[at], values[at + 1], values[at + 2], values[at + 3]), self._reference)
-        c0, c1, c2, s0, s1, s2 = self._axes
-        return math.atan2(a * s0 + b * s1 + c * s2, a * c0 + b * c1 + c * c2)
+    def __init__(self, mounts: Sequence[SensorMount], first: Sequence[float]) -> None:
+        k = len(mounts)
+        self.twists, self.yaws = np.kron(np.eye(k), [1, 1]), np.kron(np.eye(k), [1, -1])
+        self._forms = np.zeros((2 * k, len(first)), complex)
+        rest, start = list(first), list(first)
+        for i, mount in enumerate(mounts):
+            own, hinge = slice(4 * i, 4 * i + 4), rotate(mount.rest, mount.hinge)
+            rest[own], up = mount.rest, (0.0, 0.0, 1.0)
+            # Headings do not outlast a power cycle, so yaw counts from the relaxed finger of this run.
+            if abs(hinge[2]) >= STEEP_HINGE * math.hypot(*hinge):
+                start[own], up = mount.rest, (-hinge[2], 0.0, hinge[0])
+            world, sensor = inverse(_pointing(up)), _pointing(mount.hinge)
+            w, x, y, z = np.transpose([product(world, product(unit, sensor)) for unit in np.eye(4).tolist()])
+            self._forms[2 * i : 2 * i + 2, own] = w + 1j * z, y + 1j * x
+        yaws = self.yaws @ self.read(start)
+        self.take_off(self.twists @ self.read(rest), yaws)
+        self._rest_tilts = self._tilts()
 
-    def swing(self, values: Sequence[float]) -> tuple[float, float]:
-        """Pitch and yaw: how the hinge axis itself has tilted, and turned about the palm's normal."""
-        a, b, c = rotate(values[self._at : self._at + 4], self._hinge)
-        ahead, aside, up = (a * u + b * v + c * w for u, v, w in (self._ahead, self._aside, self._reference))
-        pitch = -math.atan2(up, math.hypot(ahead, aside)) - self._rest_pitch
-        self.yaw = math.remainder(math.atan2(aside, ahead) - self.drift, math.tau)
-        return pitch, self.yaw
+    def read(self, values: Sequence[float]) -> Array:
+        self._pairs = pairs = self._forms.dot(values)
+        phases: Array = np.arctan2(pairs.imag, pairs.real)
+        return phases
+
+    def pitches(self) -> Array:
+        """Of the values last read."""
+        return self._tilts() - self._rest_tilts
+
+    def take_off(self, twists: Array, yaws: Array) -> None:
+        """Read so much less from now on."""
+        self._forms *= np.exp(-0.5j * (twists @ self.twists + yaws @ self.yaws))[:, None]
+
+    def _tilts(self) -> Array:
+        sizes = np.abs(self._pairs)
+        tilts: Array = 2.0 * np.arctan2(sizes[1::2], sizes[::2])
+        return tilts
+
+
+def _wrapped(angles: Array) -> list[float]:
+    return [math.remainder(angle, math.tau) for angle in angles.tolist()]
 
 
 def steep_hinge(rig: Rig, glove: GloveCalibration) -> Alarm | None:
@@ -117,50 +132,48 @@ class PoseReader:
         self._palm = PalmFrame(rig, glove.mounts, glove.palm, first) if glove.palm else None
         if self._palm:
             first = self._palm(first, 0.0)
-        self._phalanges = [Phalanx(i, mount, first) for i, mount in enumerate(glove.mounts)]
+        self._phalanges = Phalanges(glove.mounts, first) if glove.mounts else None
+        self._phases = np.zeros(2 * len(glove.mounts))  # as last read
         self._yaws = euler_from_joints(rig)[2::3]
         self.reads_headings = bool(glove.mounts) and (self._euler is not None or bool(self._yaws.any()))
         self.alarm: Alarm | None = None
-        # Per joint: its sensor, whether it flexes, and its finger. An abduction joint shares the next sensor.
-        self._joints = [
-            (
-                sum(other.motion == "flexion" for other in rig.joints[:i]),
-                joint.motion == "flexion",
-                joint.finger,
-            )
-            for i, joint in enumerate(rig.joints)
-        ]
+        if self._phalanges:
+            self._to_joints = _joints_from_phases(rig, self._phalanges)
 
     def __call__(self, values: Sequence[float], dt: float = 0.0) -> tuple[list[float], list[float]]:
         """With a palm sensor, give the time since the last values in [s], in which headings have drifted."""
-        glove = self._glove
+        phalanges = self._phalanges
         if self._palm:
             values = self._palm(values, dt)
             self.alarm = self._palm.alarm
-        if self._phalanges:
-            joints = self._joint_angles(values)
+        if phalanges:
+            self._phases = phalanges.read(values)
+            joints = _wrapped(self._to_joints.dot(self._phases))
         else:
-            readings = zip(values, glove.rest_rad, glove.signs)
+            readings = zip(values, self._glove.rest_rad, self._glove.signs)
             joints = [sign * math.remainder(value - rest, math.tau) for value, rest, sign in readings]
         if self._euler is None:
             return joints, joints
-        pose = (self._euler @ joints).tolist()
-        for i, phalanx in enumerate(self._phalanges):
-            pose[3 * i + 1 : 3 * i + 3] = phalanx.swing(values)
+        pose = self._euler.dot(joints).tolist()
+        if phalanges:
+            pose[1::3], pose[2::3] = phalanges.pitches().tolist(), _wrapped(phalanges.yaws.dot(self._phases))
         return joints, pose
 
     def correct_headings(self, joints: Array, share: float) -> None:
         """Close this share of the gap between each yaw and what these joint angles would give."""
-        for phalanx, yaw in zip(self._phalanges, (self._yaws @ joints).tolist()):
-            phalanx.drift += share * (phalanx.yaw - yaw)
+        if phalanges := self._phalanges:
+            gaps = _wrapped(phalanges.yaws @ self._phases) - self._yaws @ joints
+            phalanges.take_off(np.zeros(len(gaps)), share * gaps)
 
-    def _joint_angles(self, values: Sequence[float]) -> list[float]:
-        joints, parent, parent_finger = [], 0.0, ""
-        for sensor, flexes, finger in self._joints:
-            if flexes:
-                twist = self._phalanges[sensor].flexion(values)
-                joints.append(math.remainder(twist - parent, math.tau) if finger == parent_finger else twist)
-                parent, parent_finger = twist, finger
-            else:
-                joints.append(self._phalanges[sensor].swing(values)[1])
-        return joints
+
+def _joints_from_phases(rig: Rig, phalanges: Phalanges) -> Array:
+    """Shape (joints, 2 k). An abduction joint shares the sensor of the next phalanx."""
+    rows, sensor, sensed = [], 0, rig.phalanges
+    for joint in rig.joints:
+        if joint.motion == "flexion":
+            has_parent = sensor > 0 and sensed[sensor - 1].finger == joint.finger
+            rows.append(phalanges.twists[sensor] - has_parent * phalanges.twists[sensor - 1])
+            sensor += 1
+        else:
+            rows.append(phalanges.yaws[sensor])
+    return np.array(rows)

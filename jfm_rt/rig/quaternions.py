@@ -6,7 +6,7 @@ from collections.abc import Sequence
 def rotate(quaternion: Sequence[float], vector: Sequence[float]) -> tuple[float, float, float]:
     w, x, y, z = quaternion
     a, b, c = vector
-    tx, ty, tz = 2 * (y * c - z * b), 2 * (z * a - x * c), 2 * (x * b - y * a)
+    tx, ty, tz = 2.0 * (y * c - z * b), 2.0 * (z * a - x * c), 2.0 * (x * b - y * a)
     return a + w * tx + y * tz - z * ty, b + w * ty + z * tx - x * tz, c + w * tz + x * ty - y * tx
 
 

@@ -37,19 +37,25 @@ class Extrapolation:
     def __init__(self, d: int) -> None:
         self._pose: Sequence[float] = ()
         self._changed, self._interval = 0.0, LONGEST_PAUSE_S
-        self._slope, self._agreed, self._speed = np.zeros((3, d))
+        self._slope = self._agreed = self._speed = self._still = [0.0] * d
 
     def ahead(self, time: float, dt: float, pose: Sequence[float], look: Array) -> Array:
+        """The poses at the times `look` from now, shape (len(look), d)."""
         if not self._pose:
             self._pose, self._changed = pose, time
         waited = time - self._changed
         if pose != self._pose:
-            slope = np.subtract(pose, self._pose) / waited
-            previous = self._slope * (self._interval < LONGEST_PAUSE_S)
-            self._agreed = np.clip(slope, np.minimum(previous, 0.0), np.maximum(previous, 0.0))
+            slope = [(new - old) / waited for new, old in zip(pose, self._pose)] if waited else self._still
+            previous = self._slope if self._interval < LONGEST_PAUSE_S else self._still
+            self._agreed = [
+                (a if abs(a) < abs(b) else b) if a * b > 0.0 else 0.0 for a, b in zip(slope, previous)
+            ]
             self._pose, self._slope, self._changed, self._interval, waited = pose, slope, time, waited, 0.0
         if waited > min(1.5 * self._interval + dt, LONGEST_PAUSE_S):
-            self._slope, self._agreed, self._speed = np.zeros((3, len(pose)))
-        self._speed = self._speed + dt / (SMOOTHING_S + dt) * (self._agreed - self._speed)
-        poses: Array = np.outer(look + waited, self._speed) + pose
+            self._slope = self._agreed = self._speed = self._still
+        share = dt / (SMOOTHING_S + dt)
+        self._speed = [speed + share * (agreed - speed) for speed, agreed in zip(self._speed, self._agreed)]
+        weights = np.empty((2, len(look)))
+        weights[0], weights[1] = 1.0, look + waited
+        poses: Array = weights.T.dot((pose, self._speed))
         return poses

@@ -1,6 +1,8 @@
 """Where the pose should be: known ahead as a trajectory, or arriving live."""
 
 import math
+from array import array
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -40,30 +42,29 @@ class Trajectory(Target):
         self, times: Array, poses: Array, *, duration: float | None = None, repeat: float = 0.0
     ) -> None:
         self.times, self.poses, self._repeat = times, poses, repeat
-        self._first, self._last = float(times[0]), float(times[-1])
-        self.duration = self._last if duration is None else duration
-        self._slopes = np.diff(poses, axis=0, append=poses[-1:]) / np.diff(times, append=np.inf)[:, None]
-        self._segment: tuple[float, float, list[tuple[float, float]]] = (0.0, 0.0, [])  # empty
+        self.duration = float(times[-1]) if duration is None else duration
+        self._turn_back = float(times[-1]) - repeat / 4 if repeat else math.inf
+        self._knots = array("d", times.tolist())  # quicker to search for one time
+        # Line k serves the times that have k knots behind them. The first and the last are level.
+        self._starts, self._origins = np.r_[times[0], times], np.vstack([poses[0], poses], dtype=float)
+        self._slopes = np.pad(np.diff(poses, axis=0) / np.diff(times)[:, None], ((1, 1), (0, 0)))
 
     def now(self, state: State) -> list[float]:
-        time = max(state.elapsed - self._rewind(state.elapsed), self._first)
-        start, end, lines = self._segment
-        if not start <= time < end:
-            row = int(self.times.searchsorted(time, "right"))
-            start, end = self.times.item(row - 1), self.times.item(row) if time < self._last else math.inf
-            lines = list(zip(self.poses[row - 1].tolist(), self._slopes[row - 1].tolist()))
-            self._segment = start, end, lines
-        return [pose + slope * (time - start) for pose, slope in lines]
+        time = state.elapsed - self._rewind(state.elapsed)
+        k = bisect_right(self._knots, time)
+        since = time - self._starts.item(k)
+        return [x + slope * since for x, slope in zip(self._origins[k].tolist(), self._slopes[k].tolist())]
 
     def ahead(self, times: Array) -> Array:
-        times = np.maximum(times - self._rewind(times.item(0)), self._first)
-        rows = self.times.searchsorted(times, "right") - 1
-        poses: Array = (
-            self.poses.take(rows, 0) + self._slopes.take(rows, 0) * (times - self.times[rows])[:, None]
-        )
+        if rewind := self._rewind(times.item(0)):
+            times = times - rewind
+        k = self.times.searchsorted(times, "right")
+        poses: Array = self._slopes.take(k, 0)
+        poses *= (times - self._starts[k])[:, None]
+        poses += self._origins.take(k, 0)
         return poses
 
     def _rewind(self, time: float) -> float:
         """Whole repeats to take off, early enough that a look ahead still finds poses."""
-        late = time - (self._last - self._repeat / 4)
-        return math.ceil(late / self._repeat) * self._repeat if self._repeat and late > 0 else 0.0
+        late = time - self._turn_back
+        return math.ceil(late / self._repeat) * self._repeat if late > 0.0 else 0.0

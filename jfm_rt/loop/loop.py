@@ -1,6 +1,6 @@
 """The fixed-rate loop: read, check, propose, guard, write, report. Torque is off after every exit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from enum import IntEnum
 from time import perf_counter
@@ -124,7 +124,7 @@ class Loop:
             if self._alarm is None:
                 self._monitor.watch_fingers(compare=self._rest is not None)
                 self._drive(policy, duration, recorded=True)
-                self._examine(self._park)
+                self._examine(self._park(self._state))
         except BaseException:
             self._release()  # the phase tells the supervisor whether that worked
             raise
@@ -194,15 +194,15 @@ class Loop:
             self._alarm = suspected
         self._monitor.doubt_glove(state)
         if self._alarm is None:
-            self._examine(rest.at_start)
+            self._examine(rest.at_start(state))
 
-    def _examine(self, steps: Callable[[State], Steps]) -> None:
+    def _examine(self, steps: Steps) -> None:
         """Run a routine that returns the fault which it finds. With no goal to give, it takes no tick."""
         if not self._mode.powered:
             return
-        self._state.elapsed, routine = 0.0, Routine(steps)
+        self._state.elapsed, routine = 0.0, Routine(lambda _: steps)
         routine.start(self._state)
-        if routine.propose(self._state) is not None:
+        if routine.propose(self._state) is not None:  # it goes on from there in the first tick
             self._drive(routine, None, recorded=False)
         if routine.result():
             self._halt(routine.result())

@@ -38,23 +38,25 @@ def winding_current(motor: Motor | None, servos: ServoSample, index: int) -> flo
     duty = servos.duty[index]
     current = (duty * servos.voltage[index] - motor.back_emf * servos.velocity[index]) / motor.resistance
     # What the sensor reads while the motor feeds the supply is not documented.
-    if motor.senses == "supply" and duty * current > 0:
+    if motor.senses == "supply" and duty * current > 0.0:
         square = duty * duty
-        current += (abs(servos.current[index]) * duty - current * square) / (square + TELLING_DUTY**2)
+        current += (abs(servos.current[index]) * duty - current * square) / (
+            square + TELLING_DUTY * TELLING_DUTY
+        )
     return current
 
 
 def back_driven(speed: Values, load: Values) -> Values:
     """The load, as far as it is being paid out: 0 in a pull, and all of it well above 1 rad/s."""
-    paying = (abs(speed) - speed) / 2
-    driven: Values = load * paying / (1 + paying)
+    paying = (abs(speed) - speed) * 0.5
+    driven: Values = load * paying / (1.0 + paying)
     return driven
 
 
 def paying_bias(speed: Values) -> Values:
     """A servo that is wild while it pays out is biased too, which more samples do not mend."""
     fast = -speed - SLOW
-    bias: Values = PAYING_BIAS * (abs(fast) + fast) / 2
+    bias: Values = PAYING_BIAS * (abs(fast) + fast) * 0.5
     return bias
 
 
@@ -89,45 +91,49 @@ class ServoGauge:
 
     def __init__(self, index: int, servo: TendonCalibration, full_load_a: float) -> None:
         self._index, self._motor, self._law = index, servo.motor, ServoLaw.of(servo, full_load_a)
-        self._direction, self._scale = servo.direction, servo.direction / full_load_a
+        self._direction, self._scale = float(servo.direction), servo.direction / full_load_a
+        self._friction, self._loss = abs(self._law.friction), self._law.loss
         resting, turning, jerking = (
             (each / full_load_a for each in servo.noise_a) if servo.noise_a else UNMEASURED_NOISE
         )
-        self._noise = resting, turning, jerking, servo.back_driven_noise
+        self._noise = resting, turning, jerking, LOSS_ERROR * self._loss, servo.back_driven_noise
         self.speed = 0.0  # in the pulling direction [rad/s]
         self._current = self._speed = self._way = self._effort = self._grip = 0.0  # all smoothed
         self.least, self.most, self.noise, self.error = -math.inf, math.inf, resting, resting
 
+    @property
+    def unfelt(self) -> float:
+        """The load that it may miss. A motor that brakes although it winds in has none, however biased."""
+        return self.noise if self.speed > 0.0 else self.error
+
     def update(self, servos: ServoSample, dt: float, expected: float) -> None:
         """`expected` is the load by the cord's stretch."""
-        index, law, share = self._index, self._law, dt / (SMOOTHING_S + dt)
-        speed = self._direction * servos.velocity[index]
-        current = self._scale * winding_current(self._motor, servos, index)
-        if not dt:
-            self._speed = speed
-        acceleration = (speed - self._speed) / (SMOOTHING_S + dt)
-        if speed * self.speed > SLIDING_SPEED**2:
-            way, grip = 1.0 if speed > 0 else -1.0, 0.0
+        sampled_speed = self._direction * servos.velocity[self._index]
+        sampled_current = self._scale * winding_current(self._motor, servos, self._index)
+        if sampled_speed * self.speed > SLIDING_SPEED * SLIDING_SPEED:
+            way, grip = 1.0 if sampled_speed > 0.0 else -1.0, 0.0
         else:
-            way, grip = 0.0, abs(law.friction) + law.loss * abs(current)
-        self.speed = speed
+            way, grip = 0.0, self._friction + self._loss * abs(sampled_current)
+        self.speed = sampled_speed
+        if not dt:
+            self._speed = sampled_speed
+
+        rate = 1.0 / (SMOOTHING_S + dt)
+        share, acceleration = rate * dt, rate * (sampled_speed - self._speed)
         self._speed = speed = self._speed + dt * acceleration
-        self._current += share * (current - self._current)
+        self._current = current = self._current + share * (sampled_current - self._current)
         self._way += share * (way - self._way)
-        self._effort += share * (way * abs(current) - self._effort)
+        self._effort += share * (way * abs(sampled_current) - self._effort)
         self._grip += share * (grip - self._grip)
-        load = law.load(self._current, speed, acceleration, self._way, self._effort)
+        load = self._law.load(current, speed, acceleration, self._way, self._effort)
         self.least, self.most = load - self._grip, load + self._grip
-        resting, turning, jerking, driven = self._noise
-        self.noise = (
-            resting
-            + turning * abs(speed)
-            + jerking * abs(acceleration)
-            + LOSS_ERROR * law.loss * abs(self._current)
-        )
-        bias = TICK_BIAS * (dt if dt > SHORT_TICK_S else SHORT_TICK_S) * abs(speed)
+
+        resting, turning, jerking, loaded, driven = self._noise
+        pace = abs(speed)
+        noise = resting + turning * pace + jerking * abs(acceleration) + loaded * abs(current)
+        bias = TICK_BIAS * (dt if dt > SHORT_TICK_S else SHORT_TICK_S) * pace
         # It brakes, or may be between two steps of that.
-        if speed * self._current < 0 or speed < 0 < expected:
-            self.noise += driven * back_driven(speed, expected)
-            bias += paying_bias(-abs(speed))
-        self.error = self.noise + driven * bias
+        if speed * current < 0.0 or speed < 0.0 < expected:
+            noise += driven * back_driven(speed, expected)
+            bias += paying_bias(-pace)
+        self.noise, self.error = noise, noise + driven * bias

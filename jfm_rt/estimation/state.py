@@ -4,12 +4,13 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import add, mul, sub
 
 import numpy as np
 
 from jfm_rt.devices import GloveSample, ServoSample
 from jfm_rt.errors import Alarm
-from jfm_rt.estimation.tendon import TendonEstimator
+from jfm_rt.estimation.tendon import TendonEstimator, path_terms
 from jfm_rt.rig import Finger, Rig
 from jfm_rt.rig.calibration import Calibration
 from jfm_rt.rig.pose import PoseReader
@@ -40,11 +41,17 @@ class State:
 
     def part(self, finger: Finger) -> "State":
         """The state of one finger of a hand. The raw samples stay whole."""
-        per_tendon = (self.q, self.load, self.goal, self.lower, self.upper)
-        q, load, goal, lower, upper = [[values[i] for i in finger.tendons] for values in per_tendon]
+        q, load, goal, lower, upper, tendons = [], [], [], [], [], []
+        for i in finger.tendons:
+            q.append(self.q[i])
+            load.append(self.load[i])
+            goal.append(self.goal[i])
+            lower.append(self.lower[i])
+            upper.append(self.upper[i])
+            tendons.append(self.tendons[i])
         joints, x = [self.joints[i] for i in finger.joints], [self.x[i] for i in finger.pose]
         head = self.servos, self.glove, self.time, self.elapsed, self.dt, self.fresh
-        return State(*head, q, load, joints, x, goal, lower, upper, [self.tendons[i] for i in finger.tendons])
+        return State(*head, q, load, joints, x, goal, lower, upper, tendons)
 
 
 class Converter:
@@ -78,6 +85,11 @@ class Converter:
 
     def _restart(self, state: State) -> None:
         state.tendons = [TendonEstimator(self._rig, self._calibration, i) for i in range(len(state.q))]
+        n = len(state.joints)
+        self._paths = np.zeros((len(state.q), 2 * n))  # of all tendons, over the `path_terms` of all joints
+        for finger in self._fingers if self._calibration.fingers else ():
+            terms = finger.joints + [n + j for j in finger.joints]
+            self._paths[np.ix_(finger.tendons, terms)] = [state.tendons[i].path for i in finger.tendons]
         self._history = deque([(state.servos.time, state.q)])  # back to when the glove's pose was true
         self._felt_at = state.servos.time
         self._see(state)
@@ -104,26 +116,25 @@ class Converter:
         self.read_pose.correct_headings(bent, HEADING_STEP_S / HEADING_S)
 
     def _positions(self, servos: ServoSample) -> list[float]:
-        return [sign * (a - taut) for a, taut, sign in zip(servos.angle, self.taut, self.directions)]
+        return list(map(mul, self.directions, map(sub, servos.angle, self.taut)))
 
     def _see(self, state: State) -> None:
-        history, times = self._history, state.glove.times
+        history, times, joints = self._history, state.glove.times, state.joints
         then = sum(times) / len(times) - self._latency
         while len(history) > 1 and history[1][0] <= then:
             history.popleft()
-        (before, earlier), (after, later) = history[0], history[len(history) > 1]
+        (before, earlier), (after, later) = history[0], history[1 if len(history) > 1 else 0]
         share = (then - before) / (after - before) if before < then < after else 0.0
-        for finger in self._fingers:
-            pose = [state.joints[j] for j in finger.joints]
-            pose += [angle * angle for angle in pose]
-            for i in finger.tendons:
-                state.tendons[i].see(pose, earlier[i] + share * (later[i] - earlier[i]), then)
+        paths = self._paths.dot(path_terms(joints)).tolist()
+        for tendon, taken_up, old, new in zip(state.tendons, paths, earlier, later):
+            tendon.see(joints, taken_up, old + share * (new - old), then)
 
     def _feel(self, state: State, servos: ServoSample, q: list[float]) -> None:
-        dt, self._felt_at = min(servos.time - self._felt_at, LONGEST_STEP_S), servos.time
+        dt, self._felt_at, load = min(servos.time - self._felt_at, LONGEST_STEP_S), servos.time, []
         for tendon, now, before in zip(state.tendons, q, state.q):
             tendon.update(servos, dt, now, now - before)
-        state.servos, state.q, state.load = servos, q, [tendon.load for tendon in state.tendons]
+            load.append(tendon.load)
+        state.servos, state.q, state.load = servos, q, load
 
     def encoder_angles(self, goal: Sequence[float]) -> list[float]:
-        return [taut + sign * q for q, taut, sign in zip(goal, self.taut, self.directions)]
+        return list(map(add, self.taut, map(mul, self.directions, goal)))

@@ -21,7 +21,8 @@ STIRRED = math.radians(2)
 def calibrated_taut(estimate: TendonEstimator) -> tuple[float, float]:
     """Its taut point in the present pose by the calibration alone, and how far off that may be [rad]."""
     wear = 1.5 * WEAR_MM / estimate.tendon.spool_radius_mm
-    return estimate.taken_up, wear + tolerance(estimate, estimate.taken_up_since([0.0] * len(estimate.path)))
+    rest = [0.0] * len(estimate.joints)
+    return estimate.taken_up, wear + tolerance(estimate, estimate.taken_up_since(rest))
 
 
 def feel(i: int, state: State, goal: list[float]) -> Steps:

@@ -56,7 +56,8 @@ class Guard:
     def __init__(self, rig: Rig, calibration: Calibration) -> None:
         # Until calibration has a first guess, a load includes all friction, and its survey has own budgets.
         self._heavy = HEAVY_LOAD * calibration.full_load if calibration.fingers else math.inf
-        self._limits = [_Limits.of(*each, 1 / rig.rate_hz) for each in zip(rig.tendons, calibration.tendons)]
+        limits = (_Limits.of(*each, 1 / rig.rate_hz) for each in zip(rig.tendons, calibration.tendons))
+        self._limits = [tuple(each) for each in limits]  # plain tuples unpack more quickly
 
     def bound(self, state: State) -> None:
         """Set `state.lower` and `state.upper` for this tick."""
@@ -66,8 +67,8 @@ class Guard:
         ):
             # Conditionals, not min and max: this runs every tick, and they are three times quicker.
             room = heavy * stretch - tendon.stretched
-            if room > 0:
-                lead, least = room - braking * tendon.closing**2, gentle - lag * tendon.drawn
+            if room > 0.0:
+                lead, least = room - braking * tendon.closing * tendon.closing, gentle - lag * tendon.drawn
                 lead = (lead if lead > least else least) + yielding * tendon.load
             else:
                 lead = room - lag * tendon.drawn
@@ -91,6 +92,6 @@ class Guard:
             raise ValueError(f"{len(proposal)} goals were proposed for {len(state.goal)} tendons")
         admitted = []
         for wanted, last, low, high in zip(proposal, state.goal, state.lower, state.upper):
-            goal = wanted if wanted - wanted == 0 else last
+            goal = wanted if wanted - wanted == 0.0 else last
             admitted.append(low if goal < low else high if goal > high else goal)
         return admitted

@@ -27,7 +27,7 @@ FINGER_CHECK_S = 0.04
 
 
 class Monitor:
-    """Links, timing and joint ranges are checked in every tick; the fingers take turns, each at 25 Hz."""
+    """Links, timing and joint ranges are checked in every tick; the rest takes turns, each at 25 Hz."""
 
     def __init__(self, rig: Rig, calibration: Calibration) -> None:
         self._rig, self._period = rig, 1 / rig.rate_hz
@@ -95,10 +95,10 @@ class Monitor:
             else:
                 self._left_range = math.inf
 
-        if (overran or self._skipped > 0) and (alarm := self._check_overruns(state)):
+        if (overran or self._skipped > 0.0) and (alarm := self._check_overruns(state)):
             return alarm
         self._until_turn -= step
-        return self._check_fingers(state) if self._until_turn <= 0 else None
+        return self._check_fingers(state) if self._until_turn <= 0.0 else None
 
     def _check_glove_silence(self, state: State) -> Alarm | None:
         """A glove as slow as 10 Hz gets the time to lose one sample."""
@@ -150,15 +150,15 @@ class Monitor:
         )
 
     def _check_fingers(self, state: State) -> Alarm | None:
-        if self._roll and (alarm := self._roll.check(state.time, state.glove.values)):
-            return alarm
         fingers = self._fingers
         for _ in fingers:
             self._turn = (self._turn + 1) % len(fingers)
+            if self._roll and not self._turn and (alarm := self._roll.check(state.time, state.glove.values)):
+                return alarm
             if alarm := fingers[self._turn].check(state):
                 return alarm
             self._until_turn += FINGER_CHECK_S / len(fingers)
-            if self._until_turn > 0:
+            if self._until_turn > 0.0:
                 return None
         self._until_turn = 0.0
         return None

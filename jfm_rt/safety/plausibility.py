@@ -14,7 +14,7 @@ from jfm_rt.estimation.tendon import WEAR_MM, TendonEstimator
 from jfm_rt.rig import Rig
 from jfm_rt.rig.calibration import Calibration
 from jfm_rt.safety.suspects import sensor_names
-from jfm_rt.safety.witnesses import CrossCheck
+from jfm_rt.safety.witnesses import CrossCheck, clip
 
 ARM_ERROR = 0.12  # share by which a moment arm may be wrong
 PLAY_MM = 0.6  # by which a tendon may settle at once
@@ -65,7 +65,7 @@ class SensorWatch:
     def update(self, state: State, step: float) -> None:
         values = state.glove.values[self.channels]
         change = math.dist(values, self.values) if self.values else math.inf
-        if change == 0:
+        if change == 0.0:
             self.still_for += step
             return
         if change < self._noise and self._noise > LEAST_NOISE:
@@ -84,20 +84,25 @@ class SnapWatch:
 
     def snapped(self, estimate: TendonEstimator, step: float) -> bool:
         """Before it is sure, it asks the guard for a tug."""
-        excess, doubtful = 0.0, False
-        if estimate.missing > 0 and estimate.sure_load < 0:
-            allowed = tolerance(estimate, estimate.taken_up_since(estimate.held_pose))
-            excess = (estimate.missing - estimate.unseen_wear) / allowed
+        proof, excess, doubtful = estimate.proof, 0.0, False
+        # Stretch that should be there since it last proved whole, and that the servo does not feel.
+        missing = estimate.wound - proof.anchor - estimate.stretch * estimate.possible_load
+        if missing > 0.0 and estimate.sure_load < 0.0:
+            allowed = tolerance(estimate, estimate.taken_up_since(proof.joints))
+            excess = (missing - proof.unseen_wear) / allowed
             # Wear is soon made up for, so it leaves no firm load that the servo does not feel.
-            doubtful = (estimate.missing / allowed if estimate.load > FIRM_LOAD else excess) > DOUBTFUL
+            doubtful = (missing / allowed if estimate.load > FIRM_LOAD else excess) > DOUBTFUL
         self._doubtful_for = self._doubtful_for + step if doubtful else 0.0
         if self._doubtful_for > DOUBTFUL_S:
             estimate.doubted = True
         elif estimate.doubted and (estimate.held or estimate.answers):
-            estimate.answered()
-            self._missing_for = 0.0
+            proof.accept(proof.anchor + max(missing, 0.0), estimate.joints)
+            estimate.doubted, self._missing_for = False, 0.0
         # The more is missing, the sooner it is believed; but never on one sample, which may be damaged.
-        self._missing_for = max(0.0, self._missing_for + step * (min(excess, 2.0) if excess > 1 else -0.5))
+        if excess > 1.0:
+            self._missing_for += step * min(excess, 2.0)
+        elif self._missing_for:
+            self._missing_for = max(0.0, self._missing_for - step / 2)
         return self._missing_for > SNAPPED_S
 
 
@@ -119,7 +124,7 @@ class FingerWatch:
         self._time = math.inf
 
     def check(self, state: State) -> Alarm | None:
-        step, self._time = min(max(state.time - self._time, 0.0), LONGEST_STEP_S), state.time
+        step, self._time = clip(state.time - self._time, 0.0, LONGEST_STEP_S), state.time
         trusted, parent = True, None
         for sensor in self._sensors:
             sensor.update(state, step)
@@ -134,7 +139,8 @@ class FingerWatch:
             # Stale angles would put the blame on a tendon.
             if watch.snapped(state.tendons[i], step) and trusted:
                 return self.explain(state) or self._blame_missing_load(state.tendons[i])
-        return self._unless_frozen(self._cross_check.check(state, step)) if self._cross_check else None
+        alarm = self._cross_check.check(state, step) if self._cross_check else None
+        return alarm and self._unless_frozen(alarm)
 
     def doubt_glove(self, state: State) -> None:
         self._cross_check, self._snaps = None, {}
@@ -144,11 +150,11 @@ class FingerWatch:
     def explain(self, state: State) -> Alarm | None:
         """The cause of another fault, if that is a glove which misreports or a cord which was shortened."""
         verdict = self._cross_check.verdict(state) if self._cross_check else None
-        return self._unless_frozen(verdict and verdict.alarm)
+        return self._unless_frozen(verdict.alarm) if verdict else None
 
-    def _unless_frozen(self, alarm: Alarm | None) -> Alarm | None:
+    def _unless_frozen(self, alarm: Alarm) -> Alarm | None:
         """A sensor that stands while it seems to slip is frozen, and may make any other seem wrong."""
-        if alarm and (standing := [sensor for sensor in self._sensors if sensor.still_for > PAUSE_S]):
+        if standing := [sensor for sensor in self._sensors if sensor.still_for > PAUSE_S]:
             named = [sensor for sensor in standing if sensor.name == alarm.device]
             return named[0].alarm() if named and len(standing) < len(self._sensors) else None
         return alarm

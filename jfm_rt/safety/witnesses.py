@@ -21,7 +21,7 @@ from jfm_rt.errors import Alarm, Fault
 from jfm_rt.estimation.state import State
 from jfm_rt.estimation.tendon import WEAR_MM
 from jfm_rt.rig import Rig
-from jfm_rt.rig.calibration import Calibration
+from jfm_rt.rig.calibration import Calibration, static_pose
 from jfm_rt.safety.mounting import CONFIRMATION_S
 from jfm_rt.safety.suspects import other_orders, shifts, shortened
 
@@ -45,10 +45,16 @@ class Verdict(NamedTuple):
     gain: float  # how much less it costs than with nothing wrong
 
 
+def clip(value: float, low: float, high: float) -> float:
+    """Quicker than `min` and `max`."""
+    return low if value < low else high if value > high else value
+
+
 class CrossCheck:
     def __init__(self, rig: Rig, calibration: Calibration, index: int) -> None:
         finger, glove = rig.fingers[index], calibration.glove
-        self._finger, self._linear = finger, calibration.fingers[index]
+        self._finger, linear = finger, calibration.fingers[index]
+        self._statics = np.array(linear.bending), np.array(linear.preload), np.array(linear.stops)
         self._shifts, self._orders = shifts(rig, glove, finger), other_orders(rig, glove, finger)
         directions = np.reshape([shift.direction for shift in self._shifts], (-1, 1, len(finger.joints)))
         self._offsets = (AMOUNTS[:, None] * directions).reshape(-1, len(finger.joints))
@@ -69,12 +75,13 @@ class CrossCheck:
         for i, scale, known in zip(self._finger.tendons, self._per_mm, self._known):
             least, most = state.tendons[i].anchor_bounds
             low, high = known[0] - SHRINKING_MM_S * scale * step, known[1] + WEARING_MM_S * scale * step
-            at_odds |= max(least - high, low - most) > 2 * LAW_ERROR_MM * scale
-            known[0] = low + share * (min(max(least, low), high) - low)
-            known[1] = high + share * (max(min(most, high), known[0]) - high)
+            allowed = 2.0 * LAW_ERROR_MM * scale
+            at_odds = at_odds or least > high + allowed or most < low - allowed
+            known[0] = low = low + share * (clip(least, low, high) - low)
+            known[1] = high + share * (clip(most, low, high) - high)
         verdict = self.verdict(state) if at_odds else None
         if verdict is None:
-            self._suspected_for = max(0.0, self._suspected_for - step / 2)
+            self._suspected_for = clip(self._suspected_for - 0.5 * step, 0.0, math.inf)
             return None
         if verdict.alarm.fault is not self._suspected:
             self._suspected, self._suspected_for = verdict.alarm.fault, self._suspected_for / 2
@@ -116,7 +123,7 @@ class CrossCheck:
 
     def _costs(self, poses: Array, loads: Array, misses: Array, arms: Array) -> tuple[Array, Array]:
         """Both terms, from each explanation's angles (H, n), loads (H, m) and anchors' misses (H, m)."""
-        bent = self._linear.pose(loads)
+        bent = static_pose(loads, *self._statics)
         held_off = np.abs(poses - bent)
         spread = BENDING_ERROR + self._bending_share * np.sqrt(np.mean(bent[0] ** 2))
         law_error = (

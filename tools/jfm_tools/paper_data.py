@@ -2,8 +2,10 @@
 
 import tempfile
 from pathlib import Path
+from typing import Annotated, Literal
 
 import h5py
+import typer
 
 from jfm_calibration.excite.excitation import Excitation
 from jfm_drivers.sim.station import open_station
@@ -17,9 +19,11 @@ from jfm_tools.importers.source import ImportOptions
 POSE_HZ, SERVO_HZ = 45, 55
 LOOP_HZ = 495  # a multiple of both, so that each stream is a plain choice of rows and keeps its noise
 SAMPLES = 10_000
+# The paper aligns by nearest neighbour "to the target rate", and does not say which stream's that is.
+Alignment = Literal["linear", "nearest-45", "nearest-55"]
 
 
-def paper_recording(seed: int, *, samples: int = SAMPLES) -> Recording:
+def paper_recording(seed: int, *, samples: int = SAMPLES, align: Alignment = "linear") -> Recording:
     """The excitation of `jfm record --sim`, logged as two streams and aligned by the importer."""
     with open_station(None, hand=False, seed=seed, rate_hz=LOOP_HZ) as station:
         rig, calibration = station.rig, station.calibration()
@@ -33,6 +37,8 @@ def paper_recording(seed: int, *, samples: int = SAMPLES) -> Recording:
         pose_unit="rad",
         servo_names=",".join(rig.tendon_names),
         pose_names=",".join(rig.pose_names),
+        align="linear" if align == "linear" else "nearest",
+        rate=SERVO_HZ if align == "nearest-55" else None,
     )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"simulated-seed{seed}.h5")
@@ -41,13 +47,23 @@ def paper_recording(seed: int, *, samples: int = SAMPLES) -> Recording:
                 file[name] = rows[name][:: LOOP_HZ // rate]
             for group, rate in {name.split("/")[0]: rate for name, rate in streams.items()}.items():
                 file[f"{group}/timestamp"] = rows["timestamp"][:: LOOP_HZ // rate]
-        return convert(path, open_source(path, options), options)
+        recording = convert(path, open_source(path, options), options)
+    if align == "nearest-55":
+        del recording.datasets["hand_pose/timestamp"]  # by which training would drop the repeated poses
+    return recording
 
 
-def command(out: Path, seed: SeedOption = 0, overwrite: OverwriteOption = False) -> None:
-    """Write 10,000 samples of the simulated finger, with poses at 45 Hz and servos at 55 Hz."""
+def command(
+    out: Path,
+    seed: SeedOption = 0,
+    align: Annotated[
+        Alignment, typer.Option(help="Interpolate the servos, or take the nearest samples at 45 or 55 Hz.")
+    ] = "linear",
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Write 10,000 poses of the simulated finger at 45 Hz, with its servos at 55 Hz."""
     check_output(out, overwrite=overwrite)
-    write_recording(out, paper_recording(seed))
+    write_recording(out, paper_recording(seed, align=align))
 
 
 if __name__ == "__main__":

@@ -2,8 +2,9 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -77,7 +78,16 @@ class Transitions(NamedTuple):
         return Transitions(*(values[which] for values in self))
 
 
-def loss(network: JacobianNetwork, batch: Transitions, tau: Tensor, method: Method, scale: float) -> Tensor:
+class JacobianModel(Protocol):
+    gain: Tensor  # the typical size of J
+
+    def jacobian(self, x_tau: Tensor, x_t: Tensor, q_t: Tensor) -> Tensor: ...
+
+
+Watcher = Callable[[int, JacobianModel], None]  # shown the steps done and the network, at each validation
+
+
+def loss(network: JacobianModel, batch: Transitions, tau: Tensor, method: Method, scale: float) -> Tensor:
     r"""Eq. 5, with Δx in units of `scale` and J in units of the network's gain; `tau` has shape (B, 1).
 
     .. math:: \|\Delta x - J(x_\tau; s_t) \Delta q\|^2 + \lambda \|J(x_\tau; s_t) - J(x_\tau; s_{t+1})\|^2
@@ -90,14 +100,14 @@ def loss(network: JacobianNetwork, batch: Transitions, tau: Tensor, method: Meth
         penalty = method.consistency * ((jacobian - from_end) / network.gain).square().sum((1, 2))
     else:
         jacobian, penalty = network.jacobian(x_tau, x, q), x.new_zeros(())
-    return (((dx - _apply(jacobian, dq)) / scale).square().sum(1) + penalty).mean()
+    return (((dx - times(jacobian, dq)) / scale).square().sum(1) + penalty).mean()
 
 
-def fit(job: TrainingJob, method: Method, *, token_width: int) -> FittedField:
+def fit(job: TrainingJob, method: Method, *, token_width: int, watch: Watcher | None = None) -> FittedField:
     """Train one finger's field, and return the checkpoint that predicts the validation rows best."""
     train, validation = Transitions.of(job.train, job.device), Transitions.of(job.validation, job.device)
     validation = validation.rows(slice(None, None, math.ceil(len(validation.x) / MAX_VALIDATION_ROWS)))
-    schedule, scale = Schedule.of(len(train.x), job.steps), _rms(train.dx)
+    schedule, scale = Schedule.of(len(train.x), job.steps), rms(train.dx)
     network = _first_network(job, method, train, token_width)
     optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.95), weight_decay=1e-2, fused=True)
     state: dict[str, Any] = {"step": 0, "best": None, "best_step": 0, "validation": [], "rollouts": []}
@@ -130,6 +140,8 @@ def fit(job: TrainingJob, method: Method, *, token_width: int) -> FittedField:
             state["validation"].append(error)
             progress = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
             save_checkpoint(job.checkpoint, state | progress)
+            if watch:
+                watch(done, network)
         job.progress(done, schedule.steps, state["validation"][-1] if state["validation"] else math.nan)
 
     if state["best"] is None:
@@ -154,16 +166,16 @@ def _first_network(job: TrainingJob, method: Method, train: Transitions, token_w
         network.load_state_dict({key: torch.tensor(v) for key, v in job.parent.weights["jacobian"].items()})
         return network
     network.centre[:] = torch.cat([train.x, train.x, train.q], 1).mean(0)
-    network.spread[: 2 * d] = _rms(train.x - train.x.mean(0))
-    network.spread[2 * d :] = _rms(train.q - train.q.mean(0))
-    network.gain.fill_(_rms(train.dx) / _rms(train.dq))
+    network.spread[: 2 * d] = rms(train.x - train.x.mean(0))
+    network.spread[2 * d :] = rms(train.q - train.q.mean(0))
+    network.gain.fill_(rms(train.dx) / rms(train.dq))
     return network
 
 
 @torch.no_grad()
 def _step_error(network: JacobianNetwork, data: Transitions) -> float:
     """Pointwise RMSE. The training loss would not do, as x_τ holds part of the answer."""
-    return _rms(data.dx - _apply(network.jacobian(data.x, data.x, data.q), data.dq))
+    return rms(data.dx - times(network.jacobian(data.x, data.x, data.q), data.dq))
 
 
 @torch.no_grad()
@@ -175,13 +187,13 @@ def _rollout_error(network: JacobianNetwork, trials: list[Trial], device: str) -
     x, q = (torch.tensor(v[windows], dtype=torch.float32, device=device) for v in (trial.x, trial.q))
     pose = x[0]
     for row in range(rows):
-        pose = pose + _apply(network.jacobian(pose, pose, q[row]), q[row + 1] - q[row])
-    return _rms(pose - x[-1])
+        pose = pose + times(network.jacobian(pose, pose, q[row]), q[row + 1] - q[row])
+    return rms(pose - x[-1])
 
 
-def _apply(jacobian: Tensor, dq: Tensor) -> Tensor:
+def times(jacobian: Tensor, dq: Tensor) -> Tensor:
     return (jacobian * dq[:, None]).sum(2)
 
 
-def _rms(values: Tensor) -> float:
+def rms(values: Tensor) -> float:
     return float(values.square().mean().sqrt())

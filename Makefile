@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := build/lowest
 STOCK := drivers/jfm_drivers/stock
+# A file's tests stay in one worker, so that they share its fixtures. `make test WORKERS=` runs one by one.
+WORKERS ?= --numprocesses 2 --dist loadfile
 
 # The tests start some eighty interpreters, each of which would compile the project anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -12,10 +14,10 @@ demo: .venv/.train
 	$(BIN)/jfm demo
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest $(WORKERS)
 
 test-lowest: $(LOWEST)/.installed
-	$(LOWEST)/bin/pytest
+	$(LOWEST)/bin/pytest $(WORKERS)
 
 check: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,7 +1,5 @@
 """Whole trials of both controllers on a virtual clock, judged by the simulated finger's true angles."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 
@@ -16,7 +14,7 @@ from jfm_rt.rig.calibration import calibration_path, load_calibration
 from jfm_rt.session.offline import run_offline
 from jfm_rt.targets.demos import named_target
 from jfm_rt.targets.target import Trajectory
-from jfm_tools.bench.baselines import FeedForward
+from jfm_tools.bench.peers.pi import PiLead
 from jfm_tools.bench.subject import Witnessed
 from jfm_tools.bench.targets import Box, Unforeseen
 from support.calibrated import other_calibration
@@ -26,7 +24,9 @@ BOX = Box(np.array([0.2, 0.6, 0.3]), np.array([0.13, 0.11, 0.28]))
 
 
 class Trial:
-    def __init__(self, target, *, seconds=None, hand=False, model=True, rate=None, mishap=None, **options):
+    def __init__(
+        self, target, *, seconds=None, hand=False, model=True, rate=None, mishap=None, peer=None, **options
+    ):
         path = stock_rig_path(hand=hand)
         rig = load_rig(path)
         self.rig = rig = rig.changed(rate_hz=rate or rig.rate_hz)
@@ -34,7 +34,12 @@ class Trial:
         if isinstance(target, str):
             target = named_target(target, rig, calibration, seed=0)
         station, self.plant = simulate(rig, seed=3, plant=Plant(rig))
-        tracking = Tracking(rig, calibration, load_field(rig.model) if model else None, target, **options)
+        field = load_field(rig.model) if model else None
+        tracking = (
+            peer(rig, calibration, target, **options)
+            if peer
+            else Tracking(rig, calibration, field, target, **options)
+        )
         witness = Witnessed(tracking, self.plant, mishap)
         outcome, self.rows, events = run_offline(station, calibration, witness, duration=seconds)
         assert outcome.alarm is None
@@ -64,8 +69,8 @@ def waves():
 
 
 def test_the_learned_field_halves_the_error_of_a_constant_jacobian_with_feed_forward(waves):
-    baseline = partial(FeedForward, gain=1.5, damping=0.03, proportional=0.5, lead=1.05)
-    assert waves.error() < 0.55 * Trial(BOX.waves(7, 7), model=False, controller=baseline).error()
+    baseline = Trial(BOX.waves(7, 7), peer=PiLead, gain=1.5, damping=0.03, proportional=0.5, lead=1.05)
+    assert waves.error() < 0.55 * baseline.error()
     assert waves.notices == ""
 
 

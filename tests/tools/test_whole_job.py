@@ -64,5 +64,5 @@ def test_a_plan_keeps_to_the_limits_whatever_the_target(tmp_path):
 def test_the_speed_benchmark_gives_each_row_its_ratio(monkeypatch):
     monkeypatch.setattr("jfm_tools.bench.speed.CALLS", 40)
     rows = json.loads(jfm("bench speed --quick --json"))["rows"]
-    assert len(rows) == 5
+    assert len(rows) == 3
     assert all(row["ratio"] == pytest.approx(row["ours"] / row["peer"]) for row in rows)

@@ -11,15 +11,18 @@ from jfm_rt.control.planning import plan
 from jfm_rt.control.replay import Replay
 from jfm_rt.control.tracking import Tracking
 from jfm_rt.field.model import Field
+from jfm_rt.loop.policy import Policy
 from jfm_rt.session.offline import run_offline
 from jfm_rt.targets.target import Target, Trajectory
-from jfm_tools.bench.baselines import EQUATION_8, FEED_FORWARD, PLAIN, Maker
+from jfm_tools.bench.peers.equation_8 import Equation8
+from jfm_tools.bench.peers.pi import PiLead
+from jfm_tools.bench.peers.tuning import Peer
 from jfm_tools.bench.row import Row
 from jfm_tools.bench.subject import Mishap, Subject, Truth
 from jfm_tools.bench.targets import STEP_S, Box, Unforeseen
 
 SEED = 77
-TUNING_SEEDS, TEST_SEEDS = (50, 51), range(100, 105)
+TUNING_SEED, TEST_SEEDS = 50, range(100, 105)
 RATES_HZ = (50, 250, 500)
 MISHAP_S, RECOVERY_S, JUDGED_S = 5.0, 10.0, 5.0
 STEPS = 6
@@ -29,11 +32,12 @@ def measure(*, quick: bool) -> list[Row]:
     subject = Subject(varied_rig(0), seed=SEED, quick=quick)
     seeds = TEST_SEEDS[: 1 if quick else None]
     waves = [subject.box.waves(seed, 10.0) for seed in seeds]
+    pi = PiLead.fitted(subject.rig, subject.calibration, subject.recording.datasets)
     return [
-        *_waves(subject, waves),
+        *_waves(subject, waves, pi),
         *_rates(subject, waves),
         *_mishaps(subject, seeds),
-        *_unforeseen(subject, waves, seeds),
+        *_steps(subject, seeds, pi),
         _open_loop(subject, waves),
     ]
 
@@ -42,25 +46,23 @@ def _mean(truths: Sequence[Truth]) -> float:
     return float(np.mean([truth.error() for truth in truths]))
 
 
-def _waves(subject: Subject, waves: list[Trajectory]) -> list[Row]:
-    tuning = [subject.box.waves(seed, 6.0) for seed in TUNING_SEEDS]
+def _waves(subject: Subject, waves: list[Trajectory], pi: Peer) -> list[Row]:
+    rig, calibration, trial = subject.rig, subject.calibration, subject.box.chirps(TUNING_SEED, 8.0)
+    paper = subject.tuned(Equation8.on(rig, calibration, subject.paper_field.fingers[0].query()), trial)
     ours = _mean([subject.track(target, subject.field) for target in waves])
-    ours_wired, rows = _wired(subject, waves[0], subject.field, "predictive"), []
-    for baseline in (FEED_FORWARD, PLAIN, EQUATION_8):
-        field = subject.paper_field if baseline is EQUATION_8 else None
-        maker = subject.tuned(baseline, tuning, field)
-        peer = _mean([subject.track(target, field, maker) for target in waves])
-        rows.append(
-            Row.ratio_of("Tracking RMS, stock finger", "mrad", ours, baseline.name, peer, at_most=1 / 3)
-        )
-        name, peer = "The same through the wire, by the glove", _wired(subject, waves[0], field, maker)
-        rows.append(Row.ratio_of(name, "mrad", ours_wired, baseline.name, peer, at_most=1 / 3))
-    return rows[::2] + rows[1::2]
+    peer = _mean([subject.follow(target, paper) for target in waves])
+    ours_wired = _wired(subject, Tracking(rig, calibration, subject.field, waves[0]))
+    pi_wired = _wired(subject, subject.tuned(pi, trial).following(waves[0]))
+    return [
+        Row.ratio_of("Tracking RMS", "mrad", ours, Equation8.name, peer, at_most=1 / 3),
+        Row.ratio_of(
+            "Through the wire, by the glove", "mrad", ours_wired, PiLead.name, pi_wired, at_most=1 / 3
+        ),
+    ]
 
 
-def _wired(subject: Subject, target: Trajectory, field: Field | None, controller: Maker | str) -> float:
+def _wired(subject: Subject, policy: Policy) -> float:
     """By the glove, as a user would see it, so this error includes its noise."""
-    policy = Tracking(subject.rig, subject.calibration, field, target, controller=controller)
     outcome = run_offline(VirtualBench(subject.rig, seed=SEED).station(), subject.calibration, policy)[0]
     return np.inf if outcome.alarm or outcome.aligned.value is None else 1000 * outcome.aligned.value
 
@@ -110,41 +112,22 @@ def _mishaps(subject: Subject, seeds: range) -> list[Row]:
     ]
 
 
-def _unforeseen(subject: Subject, waves: list[Trajectory], seeds: range) -> list[Row]:
-    box, rows = subject.box, []
-    steps = [box.steps(seed, STEPS) for seed in seeds]
-    cases: list[tuple[str, Sequence[Target], Sequence[Target]]] = [
-        ("Steps from a file", steps, [box.steps(TUNING_SEEDS[0], STEPS)]),
-        ("Steps, streamed", list(map(Unforeseen, steps)), [Unforeseen(box.steps(TUNING_SEEDS[0], STEPS))]),
-        (
-            "Waves, streamed",
-            list(map(Unforeseen, waves)),
-            [Unforeseen(box.waves(s, 6.0)) for s in TUNING_SEEDS],
-        ),
-    ]
-    for name, tests, tuning in cases:
-        maker = subject.tuned(FEED_FORWARD, tuning)
+def _steps(subject: Subject, seeds: range, pi: Peer) -> list[Row]:
+    steps, rows = [subject.box.steps(seed, STEPS) for seed in (TUNING_SEED, *seeds)], []
+    cases: dict[str, Sequence[Target]] = {
+        "Steps from a file": steps,
+        "Steps, streamed": list(map(Unforeseen, steps)),
+    }
+    for name, (trial, *tests) in cases.items():
+        tuned = subject.tuned(pi, trial)
         ours = [subject.track(target, subject.field) for target in tests]
-        peer = [subject.track(target, None, maker) for target in tests]
-        rows.append(
-            Row.ratio_of(f"{name}, RMS", "mrad", _mean(ours), FEED_FORWARD.name, _mean(peer), at_most=1)
-        )
-        if name.startswith("Steps"):
-            own, other = (np.concatenate([_overshoots(truth) for truth in truths]) for truths in (ours, peer))
-            note = f"median {np.median(own):.1f} against {np.median(other):.1f}"
-            worst = float(own.max())
-            rows.append(
-                Row(
-                    f"{name}, worst overshoot",
-                    "%",
-                    worst,
-                    FEED_FORWARD.name,
-                    other.max(),
-                    "< 5 %",
-                    worst < 5,
-                    note,
-                )
-            )
+        peer = [subject.follow(target, tuned) for target in tests]
+        own, other = (np.concatenate([_overshoots(truth) for truth in truths]) for truths in (ours, peer))
+        note, worst = f"median {np.median(own):.1f} against {np.median(other):.1f}", float(own.max())
+        rows += [
+            Row.ratio_of(f"{name}, RMS", "mrad", _mean(ours), PiLead.name, _mean(peer), at_most=1),
+            Row(f"{name}, worst overshoot", "%", worst, PiLead.name, other.max(), "< 5 %", worst < 5, note),
+        ]
     return rows
 
 

@@ -1,4 +1,4 @@
-"""A user's first day on thirty fingers of all builds: calibrate, record, train and track, by default."""
+"""A user's first day on thirty fingers of all builds: calibration, forces and snaps, all by default."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -10,13 +10,12 @@ from jfm_drivers.sim.devices import GLOVE_RATE_HZ
 from jfm_drivers.sim.rigs import BUILDS, assorted_rig
 from jfm_drivers.sim.sensing import Sensing
 from jfm_rt.errors import JfmError
-from jfm_tools.bench.baselines import FEED_FORWARD
 from jfm_tools.bench.mishaps import peak_force, snap_delays
 from jfm_tools.bench.row import Row
 from jfm_tools.bench.subject import Subject
 
 FIRST_VARIATION, FIRST_WIRED = 3000, 4002
-TUNING_SEEDS, FIRST_TEST_SEED = (50, 51), 100
+FIRST_TEST_SEED = 100
 
 
 @dataclass(frozen=True)
@@ -26,8 +25,6 @@ class FirstDay:
     variation: int
     delay_error: float  # [ms]
     tension_error: float  # RMS over the recording, in % of the cap
-    tracking: float  # mean RMS over the targets [mrad]
-    baseline: float
     peak_force: float  # in % of the cap
     snaps_closed: list[float]  # until the release [s]
     snaps_open: list[float]
@@ -52,16 +49,14 @@ def _first_day(variation: int, wired: bool, quick: bool) -> FirstDay | str:
     """Or else what stopped it."""
     try:
         subject = Subject(assorted_rig(variation), seed=variation, quick=quick, wired=wired)
+        field = subject.field
     except JfmError as error:
         return f"finger {variation}: {error}"
     seeds = range(FIRST_TEST_SEED, FIRST_TEST_SEED + (2 if quick else 10))
     tests = [subject.waves(seed + 1000 * variation, 10.0) for seed in seeds]
-    ours = [subject.track(target, subject.field) for target in tests]
+    ours = [subject.track(target, field) for target in tests]
     if alarms := [truth.alarm for truth in ours if truth.alarm]:
         return f"finger {variation}: {alarms[0]}"
-    tuned = subject.tuned(
-        FEED_FORWARD, [subject.waves(seed + 1000 * variation, 6.0) for seed in TUNING_SEEDS]
-    )
     caps, recording = np.array(subject.calibration.caps_n(subject.rig)), subject.recording
     # The age of a sample as the loop reads it: the glove's own delay, and half of its period.
     delay = Sensing(subject.plant, seed=0).delay + 0.5 / GLOVE_RATE_HZ
@@ -70,9 +65,6 @@ def _first_day(variation: int, wired: bool, quick: bool) -> FirstDay | str:
         1000 * abs(subject.calibration.glove.delay_s - delay),
         100
         * float(np.sqrt(np.mean((recording.datasets["joint_states/load"] - recording.forces / caps) ** 2))),
-        float(np.mean([truth.error() for truth in ours])),
-        # A run in which the baseline met a fault is not held against it.
-        float(np.ma.masked_invalid([subject.track(target, None, tuned).error() for target in tests]).mean()),
         100 * peak_force(subject, variation) / float(caps.max()),
         *(
             [
@@ -106,21 +98,4 @@ def _rows(name: str, results: list[FirstDay | str]) -> list[Row]:
         rows.append(
             Row(f"{measure}, worst", unit, max(values), "limit", limit, f"< {limit:g}", not over, note)
         )
-    worst, peer = max(days, key=lambda day: day.tracking / day.baseline), FEED_FORWARD.name
-    rows.append(
-        Row.ratio_of(
-            "Tracking RMS, the finger nearest its baseline",
-            "mrad",
-            worst.tracking,
-            peer,
-            worst.baseline,
-            at_most=1,
-        )
-    )
-    builds = {
-        build: [day for day in days if day.variation % len(BUILDS) == i] for i, build in enumerate(BUILDS)
-    }
-    for build, own in ({"all builds": days} | (builds if len(days) > 2 * len(BUILDS) else {})).items():
-        ours, theirs = np.median([(day.tracking, day.baseline) for day in own], axis=0).tolist()
-        rows.append(Row.ratio_of(f"Tracking RMS, median, {build}", "mrad", ours, peer, theirs, at_most=1))
     return rows

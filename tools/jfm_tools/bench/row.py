@@ -15,9 +15,14 @@ class Row:
     target: str  # in words, such as "≤ 0.5 ×"
     met: bool
     note: str = ""
+    paired_ratio: float | None = (
+        None  # where the ratio was taken case by case, and is not that of the figures
+    )
 
     @property
     def ratio(self) -> float | None:
+        if self.paired_ratio is not None:
+            return self.paired_ratio
         return self.ours / self.peer if self.peer else None
 
     @classmethod

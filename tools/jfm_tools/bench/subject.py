@@ -23,9 +23,9 @@ from jfm_rt.recording.schema import Recording, RecordingInfo
 from jfm_rt.rig import Rig
 from jfm_rt.session.offline import run_offline
 from jfm_rt.targets.target import Target, Trajectory
-from jfm_tools.bench.baselines import Baseline, Maker
+from jfm_tools.bench.peers.tuning import Peer
 from jfm_tools.bench.targets import Box
-from jfm_training.loading import load_data
+from jfm_training.loading import DataSet, load_data
 from jfm_training.paper.method import Method
 from jfm_training.training import Settings, build_model
 
@@ -86,9 +86,20 @@ class Subject:
         self.recording = self.play(excitation, on=(station, self.plant))
         if self.recording.alarm:
             raise DeviceError(self.recording.alarm)
-        datasets = self.recording.datasets
-        self._data = load_data([Recording(RecordingInfo.of(rig, self.calibration), datasets)])
-        self.field = Field(build_model(self._data, Settings(steps=1000 if quick else None, seed=seed)))
+
+    @cached_property
+    def field(self) -> Field:
+        return self.trained_on(np.inf)
+
+    def trained_on(self, seconds: float) -> Field:
+        """The default model from the first `seconds` of the recording."""
+        settings = Settings(steps=1000 if self._quick else None, seed=self.seed)
+        return Field(build_model(self._data(seconds), settings))
+
+    def _data(self, seconds: float = np.inf) -> DataSet:
+        times = self.recording.datasets["timestamp"]
+        datasets = {name: rows[times - times[0] < seconds] for name, rows in self.recording.datasets.items()}
+        return load_data([Recording(RecordingInfo.of(self.rig, self.calibration), datasets)])
 
     def _station(self, rig: Rig, seed: int) -> tuple[Station, Plant]:
         if not self._wired:
@@ -107,8 +118,11 @@ class Subject:
         return len(self.rig.tendons) >= len(self.rig.joints)
 
     def waves(self, seed: int, seconds: float) -> Trajectory:
-        """A smooth target within reach. With too few tendons, that is what waves of the servos give."""
-        waves = self.box.waves(seed, seconds)
+        return self.reachable(self.box.waves(seed, seconds))
+
+    def reachable(self, waves: Trajectory) -> Trajectory:
+        """A target from a motion within `box`. With too few tendons, it is the poses which that gives."""
+        seconds = waves.duration
         if self._fully_actuated:
             return waves
 
@@ -122,7 +136,7 @@ class Subject:
 
     @cached_property
     def paper_field(self) -> Field:
-        return Field(build_model(self._data, Settings(Method(), 300 if self._quick else PAPER_STEPS)))
+        return Field(build_model(self._data(), Settings(Method(), 300 if self._quick else PAPER_STEPS)))
 
     def play(
         self,
@@ -146,19 +160,17 @@ class Subject:
         self,
         target: Target,
         field: Field | None,
-        controller: Maker | str = "predictive",
         *,
         rate_hz: float | None = None,
         mishap: Mishap | None = None,
     ) -> Truth:
         rig = self.rig if rate_hz is None else self.rig.changed(rate_hz=rate_hz)
-        policy = Tracking(rig, self.calibration, field, target, controller=controller)
+        policy = Tracking(rig, self.calibration, field, target)
         return self.play(policy, rate_hz=rate_hz, mishap=mishap)
 
-    def tuned(self, baseline: Baseline, targets: Sequence[Target], field: Field | None = None) -> Maker:
-        """`baseline` with the gains that do best on this very finger, on targets like the test's."""
+    def follow(self, target: Target, peer: Peer) -> Truth:
+        return self.play(peer.following(target))
 
-        def error(maker: Maker) -> float:
-            return min(1e6, float(np.mean([self.track(target, field, maker).error() for target in targets])))
-
-        return baseline.tuned(error, trials=(2 if self._quick else 10) * len(baseline.start))
+    def tuned(self, peer: Peer, target: Target) -> Peer:
+        """`peer` with the weights that do best on this very finger, by its true angles."""
+        return peer.tuned(lambda trial: self.follow(target, trial).error(), quick=self._quick)

@@ -43,9 +43,20 @@ class Box:
     def waves(self, seed: int, seconds: float) -> Trajectory:
         """Each joint sweeps the box at a frequency and phase of its own."""
         random, times, d = np.random.default_rng(seed), np.arange(0, seconds + 1, 0.004), len(self.half)
-        swing = np.sin(2 * np.pi * (np.outer(times, random.uniform(*HERTZ, d)) + random.random(d)))
+        return self._swinging(times, np.outer(times, random.uniform(*HERTZ, d)) + random.random(d), seconds)
+
+    def chirps(self, seed: int, seconds: float) -> Trajectory:
+        """Waves whose frequencies each go through their whole range, so that one run stands for many."""
+        random, times, d = np.random.default_rng(seed), np.arange(0, seconds + 1, 0.004), len(self.half)
+        turns = times[:, None] / (seconds - RISE_S) + np.arange(d) / d + random.random()
+        hertz = HERTZ[0] + np.ptp(HERTZ) * np.abs(2 * (turns % 1) - 1)
+        return self._swinging(times, hertz.cumsum(axis=0) * times[1] + random.random(d), seconds)
+
+    def _swinging(self, times: Array, cycles: Array, seconds: float) -> Trajectory:
         rise = (1 - np.cos(np.pi * np.minimum(times / RISE_S, 1)))[:, None] / 2
-        return Trajectory(times, rise * (self.centre + self.half * swing), duration=seconds)
+        return Trajectory(
+            times, rise * (self.centre + self.half * np.sin(2 * np.pi * cycles)), duration=seconds
+        )
 
     def steps(self, seed: int, count: int) -> Trajectory:
         """All joints jump every STEP_S, after twice that at the centre."""

@@ -1,13 +1,10 @@
 """How punctual the loop is on the mock, with the controller and the recording on."""
 
 import multiprocessing
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-
-import numpy as np
 
 from jfm_drivers.mock import open_station
 from jfm_rt.loop.clock import RealClock
@@ -22,21 +19,14 @@ def measure(*, quick: bool) -> list[Row]:
     seconds = 4.0 if quick else 60.0
     rows = []
     for name, hand, rate_hz in (("finger", False, 1000.0), ("hand", True, 200.0)):
-        # The peers run before and after, so that a drift in the computer's load falls on both sides.
-        before = _peers(rate_hz, seconds / 4)
+        # The peer runs before and after, so that a drift in the computer's load falls on both sides.
+        before = _peer(rate_hz, seconds / 4)
         ours = _ours(hand, rate_hz, seconds)
-        after = _peers(rate_hz, seconds / 4)
-        if not hand:
-            late, peer = ours["lateness_us"]["p99"], 1e6 * float(np.percentile(before[0] + after[0], 99))
-            met = late <= 0.5 * peer and not ours["failures"]
-            rows.append(
-                Row(
-                    "Lateness p99 at 1 kHz, recording on", "µs", late, "time.sleep loop", peer, "≤ 0.5 ×", met
-                )
-            )
+        after = _peer(rate_hz, seconds / 4)
         overruns = 100 * ours["overruns"] / max(1, ours["ticks"] + ours["overruns"])
-        empty = 100 * (before[1] + after[1]) / 2
+        empty = 100 * (before + after) / 2
         counts = f"{ours['rows']} rows of {ours['ticks']} ticks, {ours['lost_replies']} replies lost"
+        late = f"lateness p99 {ours['lateness_us']['p99']:.1f} µs"
         rows.append(
             Row(
                 f"Overruns in {seconds:.0f} s, mock {name} at {rate_hz:.0f} Hz",
@@ -46,7 +36,7 @@ def measure(*, quick: bool) -> list[Row]:
                 empty,
                 "≤ +0.5 points, no row lost",
                 overruns <= empty + 0.5 and not ours["failures"],
-                "; ".join([counts, *ours["failures"]]),
+                "; ".join([counts, late, *ours["failures"]]),
             )
         )
     return rows
@@ -57,21 +47,10 @@ def _ours(hand: bool, rate_hz: float, seconds: float) -> dict[str, Any]:
         return endure(Equipment.load(station, None), Path(folder), seconds=seconds, seed=0)
 
 
-def _peers(rate_hz: float, seconds: float) -> tuple[list[float], float]:
-    """In a process of their own, since the second changes its priority."""
+def _peer(rate_hz: float, seconds: float) -> float:
+    """In a process of its own, since it changes its priority."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        lateness = pool.submit(_sleep_loop, rate_hz, seconds).result() if rate_hz == 1000 else []
-        return lateness, pool.submit(_empty_loop, rate_hz, seconds).result()
-
-
-def _sleep_loop(rate_hz: float, seconds: float) -> list[float]:
-    """Sleeps for what is left of each period. It does no work, and its drift is not held against it."""
-    lateness = []
-    for _ in range(round(seconds * rate_hz)):
-        due = time.perf_counter() + 1 / rate_hz
-        time.sleep(max(0.0, due - time.perf_counter()))
-        lateness.append(time.perf_counter() - due)
-    return lateness
+        return pool.submit(_empty_loop, rate_hz, seconds).result()
 
 
 def _empty_loop(rate_hz: float, seconds: float) -> float:

@@ -11,7 +11,18 @@ from jfm_rt.cli import JsonOption
 from jfm_rt.errors import BadInput, require_extra
 
 # Each is a module of jfm_tools.bench with a function `measure`. Those that time things come first.
-TOPICS = ("speed", "bus", "timing", "prediction", "control", "fingers", "alarms", "calibration")
+TOPICS = (
+    "speed",
+    "bus",
+    "timing",
+    "training",
+    "prediction",
+    "tracking",
+    "control",
+    "fingers",
+    "alarms",
+    "calibration",
+)
 
 
 def command(
@@ -43,7 +54,7 @@ def command(
         if topic == "prediction" and data:
             rows += benchmark.measure_real(data, quick=quick)
         results += [{"topic": topic, "ratio": row.ratio} | asdict(row) for row in rows]
-        if not as_json:
+        if rows and not as_json:
             print(
                 f"\n## {topic}\n\n| Measure | Ours | Peer | Ratio | Target | Met |\n|---|---|---|---|---|---|"
             )

@@ -1,0 +1,1 @@
+"""The controllers that ours is held against. They share none of its code."""

@@ -9,7 +9,8 @@ from jfm_rt.arrays import Array
 
 SOFT_START_S = 1.0  # at least
 SOFT_START_SPEED = 0.8  # [rad/s] on average, at most
-SMOOTHING_S = 0.01
+SMOOTHING_S, STEADY_S = 0.01, 0.02  # of a live target's speed, and of its acceleration
+POWERS = np.arange(3)[:, None]
 LONGEST_PAUSE_S = 0.15  # a live target that has not changed for this long is at rest
 
 
@@ -28,16 +29,18 @@ class SoftStart:
 
 
 class Extrapolation:
-    """Continues a live target at its present speed.
+    """Continues a live target at its present speed, and with as much of its acceleration as is steady.
 
     The speed is the smaller of its last two slopes, and zero if they disagree in sign, so a jump is not
-    mistaken for a motion and overshot.
+    mistaken for a motion and overshot. The acceleration a counts by (mean(a)² / mean(a²))², which is
+    near 1 for a smooth target and near 0 for a noisy one.
     """
 
     def __init__(self, d: int) -> None:
         self._pose: Sequence[float] = ()
         self._changed, self._interval = 0.0, LONGEST_PAUSE_S
-        self._slope = self._agreed = self._speed = self._still = [0.0] * d
+        self._slope = self._agreed = self._still = [0.0] * d
+        self._motion = [(0.0, 0.0, 0.0)] * d  # speed, mean(a), mean(a²)
 
     def ahead(self, time: float, dt: float, pose: Sequence[float], look: Array) -> Array:
         """The poses at the times `look` from now, shape (len(look), d)."""
@@ -52,10 +55,19 @@ class Extrapolation:
             ]
             self._pose, self._slope, self._changed, self._interval, waited = pose, slope, time, waited, 0.0
         if waited > min(1.5 * self._interval + dt, LONGEST_PAUSE_S):
-            self._slope = self._agreed = self._speed = self._still
-        share = dt / (SMOOTHING_S + dt)
-        self._speed = [speed + share * (agreed - speed) for speed, agreed in zip(self._speed, self._agreed)]
-        weights = np.empty((2, len(look)))
-        weights[0], weights[1] = 1.0, look + waited
-        poses: Array = weights.T.dot((pose, self._speed))
+            self._slope = self._agreed = self._still
+            self._motion = [(0.0, 0.0, 0.0)] * len(pose)
+        share, motion, terms = dt / (STEADY_S + dt), [], []
+        for now, agreed, (speed, mean, square) in zip(pose, self._agreed, self._motion):
+            change = (agreed - speed) / (SMOOTHING_S + dt)
+            speed, mean, square = (
+                speed + dt * change,
+                mean + share * (change - mean),
+                square + share * (change * change - square),
+            )
+            steady = mean * (mean * mean / square) ** 2 if square else 0.0
+            motion.append((speed, mean, square))
+            terms.append((now, speed + steady * (SMOOTHING_S + self._interval), steady / 2))
+        self._motion = motion
+        poses: Array = np.dot(terms, (look + waited) ** POWERS).T
         return poses

@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-lowest check bench stock
 
-demo: .venv/.train
+demo: .venv/.plain
 	$(BIN)/jfm demo
 
 test: .venv/.dev
@@ -29,7 +29,7 @@ bench: .venv/.bench
 	$(BIN)/jfm bench
 
 # The calibrations and models that --mock and --sim bring with them.
-stock: .venv/.train
+stock: .venv/.plain
 	mkdir -p build
 	$(BIN)/jfm calibrate --sim --out $(STOCK)/finger.calibration.json --overwrite
 	$(BIN)/jfm record --sim --out build/finger.h5 --overwrite
@@ -41,7 +41,7 @@ stock: .venv/.train
 .PRECIOUS: .venv/.%
 .venv/.%: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".$(if $(filter plain,$*),,[$*])"
 	touch $@
 
 # Each floor in pyproject.toml becomes a pin. Indirect dependencies get their newest version, as a user's would.

@@ -19,7 +19,6 @@ PAGES = [
     for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
     if SNIPPET.search(page.read_text(encoding="utf-8"))
 ]
-SHORT_TRAINING = "import jfm_training.memory.fit as _fit; _fit.STEPS = 2"
 
 
 def script(page):
@@ -29,8 +28,6 @@ def script(page):
     for snippet in SNIPPET.finditer(text):
         first, code = text.count("\n", 0, snippet.start(2)), snippet[2].splitlines()
         lines[first : first + len(code)] = [line.removeprefix(snippet[1]) for line in code]
-    if any("jfm_training" in line for line in lines):
-        lines[0] = SHORT_TRAINING
     return "\n".join(lines)
 
 

@@ -1,48 +1,42 @@
-"""Stops the goals once a resting target is as near as it will get, so that the finger does not hunt."""
+"""Rests a finger's servos once a resting target is as near as it will get.
+
+The glove's noise would otherwise keep the gears chattering, and friction keep the finger hunting.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from jfm_rt.arrays import Array
-from jfm_rt.control.linear import LinearFinger
 from jfm_rt.estimation.state import State
+from jfm_rt.rig import Finger
 
 SMOOTHING_S = 0.08
 PATIENCE_S = 0.35  # a hold begins when neither pose nor goals have got anywhere in this time
-# In glove noises: the error's change below which a hold begins, and above which it ends; and an error that
-# needs no correcting at the start.
-STILL, DISTURBED, ARRIVED = 1.3, 2.2, 4.0
-LEAST_NOISE = 0.001  # [rad]
 
 
 class Hold:
-    def __init__(self, finger: LinearFinger) -> None:
-        self._noise = max(finger.noise, LEAST_NOISE)
-        self._goal_noise = 3 * self._noise / finger.size
-        self._smooth: Array | None = None  # [error, goal]
-        self._untouched = True
-        self._holding: list[float] = []
+    def __init__(self, finger: Finger, error: Array, jacobian: Array) -> None:
+        """`error` (n,) is the model's usual miss, which is how far counts as nowhere."""
+        self._finger, self._target = finger, list[float]()
+        self._nowhere = np.r_[error, np.linalg.norm(error) / np.linalg.norm(jacobian, axis=0).clip(0.1)]
+        self._smooth = self._mark = self._nowhere  # [joints, goals]
+        self._marked, self._mean, self._count = 0.0, self._nowhere, 0  # the mean is since the mark
 
-    def release(self) -> None:
-        self._smooth, self._untouched, self._holding = None, False, []
-
-    def goal(self, state: State, error: Array) -> list[float] | None:
-        """The goal to hold, if any. Call every tick while the target rests."""
-        d, now = len(error), np.concatenate([error, state.goal])
-        if self._smooth is None:
-            self._smooth, self._mark, self._marked = now, now, state.elapsed
-            # A finger that is asked to stay where it was found has nothing to search for.
-            self._found_there = self._untouched and bool(np.abs(error).max() < ARRIVED * self._noise)
-            if self._found_there:
-                self._smooth[:d] = 0.0
+    def narrow(self, state: State, target: Sequence[float], lower: list[float], upper: list[float]) -> None:
+        """Close the box on its next goals, if it is holding."""
+        finger = self._finger
+        own = [target[i] for i in finger.pose]
+        now = np.array([state.joints[j] for j in finger.joints] + [state.goal[i] for i in finger.tendons])
         self._smooth = self._smooth + state.dt / (SMOOTHING_S + state.dt) * (now - self._smooth)
-        moved = np.abs(self._smooth - self._mark)
-        limit = ARRIVED if self._found_there else DISTURBED if self._holding else STILL
-        # Goals that travel while the pose does not are getting through slack or friction.
-        working = moved[d:].max() > self._goal_noise and np.abs(self._smooth[:d]).max() > STILL * self._noise
-        if moved[:d].max() > limit * self._noise or (working and not self._holding):
-            self._mark, self._marked, self._found_there = self._smooth, state.elapsed, False
-        if not self._found_there and state.elapsed - self._marked <= PATIENCE_S:
-            self._holding = []
-        elif not self._holding:
-            self._holding = self._smooth[d:].tolist()
-        return self._holding or None
+        if own != self._target:
+            self._target, self._smooth, self._mark = own, now, now + np.inf
+        if (np.abs(self._smooth - self._mark) > self._nowhere).any():
+            self._mark, self._marked, self._count = self._smooth, state.elapsed, 0
+        if state.elapsed - self._marked <= PATIENCE_S:
+            self._count += 1
+            self._mean = self._mean + (now - self._mean) / self._count
+            return
+        self._mark = self._mean
+        for i, goal in zip(finger.tendons, self._mean[len(finger.joints) :].tolist()):
+            lower[i] = upper[i] = min(max(goal, lower[i]), upper[i])

@@ -18,7 +18,7 @@ from scipy import sparse
 
 from jfm_rt.arrays import Array
 from jfm_rt.control.linear import LinearFinger, linear_fingers
-from jfm_rt.control.qp import BoxQP
+from jfm_rt.control.qp import Problem, Solver
 from jfm_rt.control.replay import PLAN_TOLERANCE
 from jfm_rt.errors import BadInput
 from jfm_rt.field.base import FingerField
@@ -175,6 +175,11 @@ def _loads(finger: LinearFinger, poses: Array) -> Array:
     """The least loads (N, m) within `LOADS` that come nearest to each pose, by the calibrated bending."""
     bending, ones = finger.bending, np.ones(finger.bending.shape[1])
     scale = float(np.sum(bending**2)) / len(ones)
-    qp, hessian = BoxQP(len(ones), scale=scale), bending.T @ bending + 1e-5 * scale * np.diag(ones)
-    solved = (qp.solve(hessian, -pose @ bending, LOADS[0] * ones, LOADS[1] * ones) for pose in poses)
-    return np.array([0 * ones if loads is None else loads.copy() for loads in solved])
+    hessian, gradient, unit = bending.T @ bending / scale + 1e-5 * np.diag(ones), 0 * ones, np.diag(ones)
+    problem = Problem(hessian, gradient, unit, LOADS[0] * ones, LOADS[1] * ones, limits={})
+    solver, loads = Solver(problem, tolerance=1e-8, iterations=4000), np.zeros((len(poses), len(ones)))
+    for row, pose in enumerate(poses):
+        gradient[...] = -pose @ bending / scale
+        if (solution := solver.solve()) is not None:
+            loads[row] = solution
+    return loads

@@ -1,127 +1,112 @@
-r"""The predictive controller. Every tick it improves its plan :math:`\bar u` of goals by
-
-.. math:: \min_{l \le \delta \le h} \|y + G\delta - r\|^2 + \|D(\bar u + \delta)\|^2
-
-with :math:`(y, G)` a forecast, :math:`r` the motion wanted, and :math:`D` the plan's speed and acceleration.
-It sends the start of the plan, and keeps the rest for the next tick.
-"""
+"""The predictive controller: `knowns` run as one graph, and the plan that `programme` makes of them."""
 
 from collections.abc import Sequence
+from itertools import chain, islice
+from operator import eq
+from typing import Any
 
 import numpy as np
 
 from jfm_rt.arrays import Array
 from jfm_rt.control.base import Setup
-from jfm_rt.control.forecast import Forecaster
 from jfm_rt.control.hold import Hold
-from jfm_rt.control.plan_box import PlanBox
-from jfm_rt.control.qp import BoxQP
-from jfm_rt.control.reach import Reach
-from jfm_rt.control.taut_bounds import TautBounds
+from jfm_rt.control.horizon import NODES, Grid
+from jfm_rt.control.knowns import Carried, Remembered, Tick
+from jfm_rt.control.limits import Limits
+from jfm_rt.control.observer import Measured, Observed
+from jfm_rt.control.programme import Programme
+from jfm_rt.control.qp import Problem
 from jfm_rt.estimation.state import State
-from jfm_rt.field.response import CELL_SHARE
+from jfm_rt.field.calibrated import calibrated
+from jfm_rt.field.mechanics import Finger, Mechanics
+from jfm_rt.field.network import BoundNetwork, Network
+from jfm_rt.field.parameters import Parameters
+from jfm_rt.rig.pose import pose_from_joints
 
-# Pairs go from wary, for a crude forecast or just after a jump, to bold. Times are in lags of the loop.
-SPEED_COST = (0.1, 0.03)
-ACCELERATION_COST = (0.11, 0.016)
-APPROACH = (0.45, 0.2)  # time constant with which an error is to be closed
-CAUTION = 3e-4  # cost of changing the plan at all, which keeps the QP definite
-JUMP = 0.02  # [rad] an error, or a kink in the target, that the servos cannot answer linearly
-RECOVERY = 7.0  # how long it takes to grow bold again
-TUNINGS = 8
-CRUISE = 1.15  # in top speeds: a distant target is brought this near, so that it is approached in a line
-IDLE_LOAD, SHARING_S = 0.15, 0.4  # spare tendons settle at about this load, in about this time
-
-
-def _interpolation(times: Array, knots: Array) -> Array:
-    """The matrix that takes values at `knots` to `times`."""
-    return np.array([np.interp(times, knots, unit) for unit in np.eye(len(knots))]).T
+USUAL_TICKS = 500  # over which the glove's usual age is averaged
 
 
 class Predictive:
-    def __init__(self, setup: Setup) -> None:
-        self._finger = finger = setup.finger
-        self._forecast = Forecaster(setup)
-        cell, cells, period = self._forecast.cell, self._forecast.cells, finger.period
-        lag, (d, m) = cell / CELL_SHARE, finger.jacobian.shape
-        ends = cell * np.arange(1, cells + 1)
-        # A reading is `delay` old: the true finger is on target when the reading is on an earlier target.
-        self.look = np.r_[0, ends] - finger.delay
-        # The last goal stands for the period just gone, and each row of the plan for the middle of its cell.
-        knots = np.r_[-period / 2, ends - cell / 2]
-        self._shift = _interpolation(knots[1:] + period, knots[1:])
-        self._send = _interpolation(np.array([period / 2]), knots)[0]
-        self._box = PlanBox(finger, _interpolation(knots[1:] + lag, ends), knots[1:] - knots[0])
-        self._cruise = CRUISE * np.outer(ends, finger.speed)
-        self._inverse = np.linalg.pinv(finger.jacobian, rcond=0.05).T
-        self._tunings = [self._tuning(knots, ends, lag, i / TUNINGS, m) for i in range(TUNINGS + 1)]
-        self._kinks = np.array([np.eye(cells + 1)[0], np.diff(np.eye(cells + 1), 2, axis=0)[-1]])
-        self._jump, self._recovery, self._calm = JUMP + 3 * finger.noise, RECOVERY * lag, 0.0
-        self._spare = np.eye(m) - np.linalg.pinv(finger.jacobian) @ finger.jacobian if m > d else None
-        self._hold = Hold(finger)
-        self._qp = BoxQP(cells * m, scale=finger.size**2, tolerance=1e-4)  # the next tick improves on it
-        self._within = Reach(finger)
+    """Plans with the field's mechanics, or else with those that the calibration implies."""
 
-    def _tuning(
-        self, knots: Array, ends: Array, lag: float, schedule: float, m: int
-    ) -> tuple[Array, Array, Array]:
-        """DᵀD by rows of the plan, the same over all variables, and the share of an error left by cell."""
-        speed_cost, acceleration_cost, approach = (
-            wary + schedule * (bold - wary) for wary, bold in (SPEED_COST, ACCELERATION_COST, APPROACH)
-        )
-        gaps = np.diff(knots)[:, None]
-        spans = (gaps[1:] + gaps[:-1]) / 2
-        speed = np.diff(np.eye(len(knots)), axis=0) / gaps
-        acceleration = np.diff(speed, axis=0) / spans
-        rows = np.r_[
-            speed_cost * lag * speed * np.sqrt(gaps),
-            acceleration_cost * lag**2 * acceleration * np.sqrt(spans),
+    def __init__(self, setup: Setup) -> None:
+        rig, calibration, field = setup.rig, setup.calibration, setup.field
+        fingers = [
+            (field and field.fingers[i].mechanics) or calibrated(rig, calibration, finger)
+            for i, finger in enumerate(rig.fingers)
         ]
-        effort = self._finger.size**2 / ends[0] * (rows.T @ rows)[1:]
-        hessian = np.kron(effort[:, 1:] + CAUTION * self._finger.size**2 * np.eye(len(ends)), np.eye(m))
-        return effort, hessian, np.exp(-ends / (approach * lag))[:, None]
+        mechanics = Mechanics(Parameters.side_by_side(rig.fingers, fingers))
+        self._limits = limits = Limits.of(rig, calibration)
+        grid = Grid(limits.lag, 1 / rig.rate_hz)
+        self._programme = programme = Programme(mechanics, grid, limits)
+        self._tick = Tick(mechanics, grid, limits, programme, np.linalg.pinv(pose_from_joints(rig)))
+        self.problems = [programme.problem]
+        # A reading is old: the true finger is on target when the reading is on an earlier target.
+        self.look = grid.nodes - np.median(mechanics.delay)
+        self._holds = [
+            Hold(finger, own.error[:, 0], mechanics.jacobian[np.ix_(finger.joints, finger.tendons)])
+            for finger, own in zip(rig.fingers, fingers)
+        ]
+        self._target: Sequence[float] = ()
+        self._age, self._ticks = 0.0, 0  # the glove's usual age is a part of the model's delay
+
+        # The graph's first outputs are its first inputs of the next tick, and lie in the same order.
+        servos, joints = np.zeros((mechanics.m, 1)), np.zeros((mechanics.n, 1))
+        kept = [each.shape for each in chain(*self._tick.at_rest(servos, servos, joints))]
+        measured = [servos.shape] * 6 + [joints.shape, (1, 1), (NODES, len(rig.pose_names))]
+        self._network = network = BoundNetwork(Network.of(self._traced, kept + measured))
+        size, self._ahead = sum(rows * columns for rows, columns in kept), network.inputs[-1]
+        self._kept, self._measured = np.split(network.input[: -self._ahead.size], [size])
+        self._next, self._lead, self._bounds = np.split(network.output, [size, size + mechanics.m])
+        self._carried = self._next[-len(programme.carried.of_solution) :]
+        self._drive = self._carried[: mechanics.m]
+        self.misfit = _grouped(network.inputs)[1].misfit
+
+    def _traced(self, *inputs: Array) -> list[Array]:
+        return self._tick(*_grouped(inputs))
 
     def start(self, state: State) -> None:
-        self._taut_bounds = TautBounds(self._finger, state)
-        self._goals = np.tile(state.goal, (self._forecast.cells + 1, 1))  # the last goal, then the plan
+        columns = (np.array(each)[:, None] for each in (state.q, state.goal, state.joints))
+        for port, values in zip(self._network.inputs, chain(*self._tick.at_rest(*columns))):
+            port[...] = values
 
-    def step(self, state: State, target: Sequence[float], ahead: Array) -> Sequence[float] | None:
-        goals = self._goals
-        last, plan = goals[0], goals[1:]
-        last[...], plan[...] = state.goal, self._shift.dot(plan)
-        motion, gain = self._forecast(state, last, plan)
-        if self._spare is not None:
-            goals += self._sharing(state, self._spare)
-        lower, upper = self._box(self._taut_bounds.update(state), goals, motion)
-        error = ahead - state.x
-        error -= self._within.beyond(error[0], [tendon.strain for tendon in state.tendons])
-        effort, effort_hessian, left = self._tunings[int(TUNINGS * self._gain_schedule(state.dt, error))]
-        wanted = error[1:] - left * error[0]
-        speed_ratio = np.abs(wanted.dot(self._inverse)) / self._cruise
-        if speed_ratio.item(speed_ratio.argmax()) > 1:
-            wanted /= np.maximum(1.0, speed_ratio.max(axis=1, keepdims=True))
-        gradient = (motion - wanted).ravel().dot(gain) + effort.dot(goals).ravel()
-        change = self._qp.solve(gain.T.dot(gain) + effort_hessian, gradient, lower, upper)
-        if change is None:
-            plan[...] = last
-            return None
-        plan += change.reshape(plan.shape)
-        if ahead[0].tolist() != ahead[-1].tolist():
-            self._hold.release()
-        elif held := self._hold.goal(state, ahead[0] - state.x):
-            plan[...] = held
-            return held
-        goal: list[float] = self._send.dot(goals).tolist()
-        return goal
+    def build(self, state: State, target: Sequence[float], ahead: Array) -> Problem:
+        self._lower, self._upper = lower, upper = self._box(state, target, ahead)
+        stretch = [tendon.strain * tendon.stretch for tendon in state.tendons]
+        wear, times = [tendon.anchor for tendon in state.tendons], state.glove.times
+        age, self._ticks = state.time - sum(times) / len(times), self._ticks + 1
+        self._age += (age - self._age) / min(self._ticks, USUAL_TICKS)
+        stale = age - self._age
+        self._measured[...] = [*state.q, *state.goal, *lower, *upper, *stretch, *wear, *state.joints, stale]
+        self._ahead[...] = ahead
+        self._network.run()
+        self._programme.bounds[...] = self._bounds
+        return self._programme.problem
 
-    def _gain_schedule(self, dt: float, error: Array) -> float:
-        jumped = max(map(abs, self._kinks.dot(error).ravel().tolist())) > self._jump
-        self._calm = 0.0 if jumped else min(1.0, self._calm + dt / self._recovery)
-        return min(self._calm**2, self._forecast.confidence)
+    def goal(self, state: State, solution: Array) -> list[float]:
+        self._carried += self._programme.carried.of_solution.dot(solution)
+        self._kept[...] = self._next
+        # The solver keeps to the box only within its tolerance.
+        goals = zip((self._drive + self._lead).tolist(), self._lower, self._upper)
+        return [low if goal < low else high if goal > high else goal for goal, low, high in goals]
 
-    def _sharing(self, state: State, spare: Array) -> Array:
-        """With more tendons than joints: a drift that moves no joint, toward taut tendons at little load."""
-        load = np.array(state.load)
-        wish = 4 * np.maximum(IDLE_LOAD - load, 0) - 0.3 * load
-        drift: Array = spare.dot(wish * self._finger.stretch) * (state.dt / SHARING_S)
-        return drift
+    def watch(self, state: State, driver: "Predictive") -> None:
+        """In place of `goal`, while another drives: takes that one's last plan for its own."""
+        self._carried[...] = driver._carried
+        self._drive[...] = state.goal - self._lead
+        self._kept[...] = self._next
+
+    def _box(self, state: State, target: Sequence[float], ahead: Array) -> tuple[list[float], list[float]]:
+        """The box on the next goals, closed for each finger that is holding."""
+        (lower, upper), before, self._target = self._limits.box(state), self._target, target
+        if any(map(eq, target, before)):
+            lower, upper, coming = list(lower), list(upper), ahead[-1].tolist()
+            for hold in self._holds:
+                hold.narrow(state, coming, lower, upper)
+        return lower, upper
+
+
+def _grouped(ports: Sequence[Array]) -> list[Any]:
+    """The graph's inputs, as `Tick` takes them."""
+    rest, groups = iter(ports), (Finger, Observed, Remembered, Carried, Measured)
+    return [group(*islice(rest, len(group._fields))) for group in groups]

@@ -1,17 +1,15 @@
-"""The policy behind `run`: take up the slack, then follow a target with one controller per finger."""
+"""The policy behind `run`: take up the slack, then follow a target with a controller."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jfm_rt.arrays import Array
-from jfm_rt.control.barrier import Barrier
 from jfm_rt.control.base import Controller, Setup
-from jfm_rt.control.linear import linear_fingers
+from jfm_rt.control.fallback import predictive
 from jfm_rt.control.one_step import OneStep
-from jfm_rt.control.predictive import Predictive
+from jfm_rt.control.qp import Problem, Solver
 from jfm_rt.errors import BadInput, DeviceError
 from jfm_rt.estimation.state import State
 from jfm_rt.field.model import Field
@@ -21,13 +19,20 @@ from jfm_rt.rig.calibration import Calibration
 from jfm_rt.targets.reference import Extrapolation, SoftStart
 from jfm_rt.targets.target import Target
 
-CONTROLLERS: dict[str, Callable[[Setup], Controller]] = {"predictive": Predictive, "one-step": OneStep}
+CONTROLLERS: dict[str, Callable[[Setup], Controller]] = {"predictive": predictive, "one-step": OneStep}
+UNUSED_MODEL = (
+    "The predictive controller cannot plan with this model, and uses the calibration. For one that it can, "
+    "give `jfm train` recordings from `jfm record`. `--controller one-step` uses any model."
+)
 TAKE_UP_SPEED = 0.5  # share of top speed
 UNSOLVED_S = 0.5  # for so long the last goal is held while solves fail
 
 
 class Tracking(Policy):
-    """With no target, or until a live one has spoken, it takes up the slack and stands."""
+    """With no target, or until a live one has spoken, it takes up the slack and stands.
+
+    After a tick, `problem` is the QP that the controller built, and `solution` what OSQP made of it.
+    """
 
     def __init__(
         self,
@@ -39,21 +44,20 @@ class Tracking(Policy):
         controller: str | Callable[[Setup], Controller] = "predictive",
         notices: Sequence[str] = (),
     ) -> None:
+        if controller == "predictive" and field and not field.knows_commands:
+            notices = [*notices, UNUSED_MODEL]
         if isinstance(controller, str):
             if controller not in CONTROLLERS:
                 raise BadInput(
                     f"There is no controller {controller!r}. Use one of: {', '.join(CONTROLLERS)}."
                 )
             controller = CONTROLLERS[controller]
-        self._source, self._fingers, self._linear = target, rig.fingers, linear_fingers(rig, calibration)
-        self._controllers = [
-            controller(Setup(linear, field.fingers[i] if field else None, partial(self._notify, linear.name)))
-            for i, linear in enumerate(self._linear)
-        ]
-        self._look = np.concatenate([each.look for each in self._controllers])
-        ends = np.cumsum([0] + [len(each.look) for each in self._controllers]).tolist()
-        self._rows = list(map(slice, ends, ends[1:]))
-        self._barrier, self._notices = Barrier(rig, calibration), notices
+        self._source, self._rig, self._notices = target, rig, notices
+        self._controller = controller(Setup(rig, calibration, field, lambda text: self.emit("notice", text)))
+        self._solvers = {problem: Solver(problem) for problem in self._controller.problems}
+        self._look = self._controller.look
+        self.problem: Problem | None = None
+        self.solution: Array | None = None
         self._extrapolation = Extrapolation(len(rig.pose_names))
         self._soft_start: SoftStart | None = None
         self._followed = self._taut = False
@@ -82,31 +86,21 @@ class Tracking(Policy):
             if wanted is None:
                 return state.goal  # feedback would only hunt through the backlash of unloaded gears
             self._followed, self._soft_start = True, SoftStart(state.elapsed, state.x, wanted)
-            for finger, controller in zip(self._fingers, self._controllers):
-                controller.start(state.part(finger))
+            self._controller.start(state)
         if self._soft_start is not None:
             gap = self._soft_start.gap(state.elapsed + np.r_[0.0, self._look])
             target, ahead = (target + gap[0]).tolist(), ahead + gap[1:] if len(ahead) else ahead
             if state.elapsed > self._soft_start.end:
                 self._soft_start = None
-        return self._barrier.limit(state, self._control(state, target, ahead))
+        self.problem = problem = self._controller.build(state, target, ahead)
+        self.solution = solution = self._solvers[problem].solve()
+        return self._unsolved(state) if solution is None else self._controller.goal(state, solution)
 
     def _ahead(self, state: State, target: Sequence[float]) -> Array:
         known = self._source.ahead(state.elapsed + self._look) if self._source else None
         return (
             self._extrapolation.ahead(state.elapsed, state.dt, target, self._look) if known is None else known
         )
-
-    def _control(self, state: State, target: Sequence[float], ahead: Array) -> Sequence[float]:
-        if len(self._fingers) == 1:
-            return self._controllers[0].step(state, target, ahead) or self._unsolved(state)
-        goal = list(state.goal)
-        for finger, controller, rows in zip(self._fingers, self._controllers, self._rows):
-            part, own = state.part(finger), ahead[rows].take(finger.pose, axis=1) if len(ahead) else ahead
-            proposal = controller.step(part, [target[i] for i in finger.pose], own) or self._unsolved(part)
-            for i, value in zip(finger.tendons, proposal):
-                goal[i] = value
-        return goal
 
     def _unsolved(self, state: State) -> Sequence[float]:
         """Hold the last goal through a failed solve, unless failures keep coming."""
@@ -117,21 +111,14 @@ class Tracking(Policy):
             raise DeviceError(
                 "Controller: its solves keep failing. Train the model again, or run without it."
             )
+        self._controller.start(state)
         return state.goal
 
     def _take_up(self, state: State) -> list[float] | None:
         """The next goal on the way to the taut points; None once there."""
-        goal = np.array(state.goal)
-        for finger, linear in zip(self._fingers, self._linear):
-            part = state.part(finger)
-            slack = np.minimum([tendon.taut for tendon in part.tendons], linear.travel) - part.goal
-            goal[finger.tendons] += slack.clip(0, TAKE_UP_SPEED * linear.speed * linear.period) * (
-                slack > 0.02
-            )
-        if goal.tolist() != state.goal:
-            return list(goal.tolist())
-        self._taut = True
-        return None
-
-    def _notify(self, finger: str, text: str) -> None:
-        self.emit("notice", text if len(self._fingers) == 1 else f"{finger}: {text}")
+        goal = []
+        for last, found, tendon in zip(state.goal, state.tendons, self._rig.tendons):
+            slack = min(found.taut, tendon.travel) - last
+            goal.append(last + min(slack, TAKE_UP_SPEED * tendon.speed / self._rig.rate_hz) * (slack > 0.02))
+        self._taut = goal == state.goal
+        return None if self._taut else goal

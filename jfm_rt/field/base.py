@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 from jfm_rt.arrays import Array
 from jfm_rt.field.info import FingerInfo
-from jfm_rt.field.response import ResponseSpec
+from jfm_rt.field.parameters import Parameters
 
 Anchor = Literal["moving", "held"]
 
@@ -15,18 +15,9 @@ class JacobianQuery(Protocol):
         """Take the state `dt` seconds after the previous call's; return ∂x/∂q there, shape (d, m)."""
 
 
-class Response(Protocol):
-    spec: ResponseSpec
-
-    def forecast(self, dt: float, signals: list[float], plan: Array) -> tuple[Array, Array]:
-        """Take in this tick's [q, x, goal]; return the motion that `plan` will cause, and its gain.
-
-        The arrays returned may be overwritten by the next call.
-        """
-
-
 class FingerField(Protocol):
     info: FingerInfo
+    mechanics: Parameters | None  # what the predictive controller plans with, if it has learnt what goals do
 
     def predict(
         self, t: Array, q: Array, x: Array, *, substeps: int | None, anchor: Anchor, goal: Array | None
@@ -35,6 +26,3 @@ class FingerField(Protocol):
 
     def query(self) -> JacobianQuery:
         """A fresh tick-by-tick query, for the one-step controller."""
-
-    def live_response(self) -> Response | None:
-        """A fresh tick-by-tick forecast, for the predictive controller, if it has learnt what goals do."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jfm_rt.arrays import Array
-from jfm_rt.field.base import Anchor, FingerField, JacobianQuery, Response
+from jfm_rt.field.base import Anchor, FingerField, JacobianQuery
 from jfm_rt.field.info import FingerInfo
 from jfm_rt.rig.origin import Conversion
 
@@ -20,6 +20,7 @@ class ConvertedField:
         low, high = np.array(field.info.servo_range) @ np.linalg.inv(self._to_own)
         update = {"servos": servos, "servo_range": (low.tolist(), high.tolist())}
         self.info: FingerInfo = field.info.model_copy(update=update)
+        self.mechanics = field.mechanics and field.mechanics.rewound(self._to_own)
 
     def predict(
         self, t: Array, q: Array, x: Array, *, substeps: int | None, anchor: Anchor, goal: Array | None
@@ -35,18 +36,3 @@ class ConvertedField:
             return jacobian
 
         return query
-
-    def live_response(self) -> Response | None:
-        own = self._field.live_response()
-        return own and _ConvertedResponse(own, self._to_own)
-
-
-class _ConvertedResponse:
-    def __init__(self, own: Response, to_own: Array) -> None:
-        self._own, self._to_own, self.spec = own, to_own, own.spec
-
-    def forecast(self, dt: float, signals: list[float], plan: Array) -> tuple[Array, Array]:
-        to_own, m = self._to_own, len(self._to_own)
-        q, goal = np.dot([signals[:m], signals[-m:]], to_own).tolist()
-        motion, gain = self._own.forecast(dt, [*q, *signals[m:-m], *goal], plan.dot(to_own))
-        return motion, gain.reshape(-1, m).dot(to_own.T).reshape(gain.shape)

@@ -17,7 +17,7 @@ class FingerInfo(Schema):
     """One finger's field. Its networks' inputs and outputs are named by `port_name`."""
 
     name: str
-    kind: Literal["paper", "memory"]
+    kind: Literal["paper", "memory", "mechanics"]
     pose: list[int]  # its columns among the model's channels
     servos: list[int]
     pose_range: tuple[list[float], list[float]]  # least and greatest training values

@@ -87,7 +87,7 @@ def match(field: Field, now: Origin, *, source: object) -> Match:
     if raised := _raised_caps(info.origin, now):
         doubts.append(
             f"The cap of {', '.join(raised)} is higher than in training. Beyond the forces that the model "
-            f"has seen, the calibrated Jacobian takes over. {REFRESH}"
+            f"has seen it may mispredict, and the calibration then takes over. {REFRESH}"
         )
     if info.assessment and info.is_poor:
         doubts.append(f"Training judged {source} poor. {' '.join(info.assessment.remarks)}")

@@ -1,4 +1,4 @@
-r"""What the default field remembers of the past, in a form that does not depend on the sampling rate.
+r"""What a memory field remembers of the past, in a form that does not depend on the sampling rate.
 
 The signals are :math:`s = [q, x, g]`: servo positions, pose, and the goal in force. Every entry of the
 memory :math:`M` follows one of them, or a fixed mix of them, by the same rule,
@@ -70,6 +70,7 @@ class Memory:
         self.rate = np.concatenate([np.full(len(block.follows), block.rate) for block in blocks])
         self.radius = np.concatenate([np.full(len(block.follows), block.radius) for block in blocks])
         self.of_goal: Array = np.abs(self.follows[self.goal]).sum(axis=0) > 0
+        self.of_servos = np.flatnonzero(~self.follows[m:].any(axis=0))  # entries that follow q alone
         self.floor = -self.radius
         ahead = self.lags.start + SMOOTHING_LAG * (m + d) + m
         self.pose_ahead = slice(ahead, ahead + d)  # how far the pose is ahead of what its plays follow

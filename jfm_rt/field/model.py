@@ -16,6 +16,7 @@ from jfm_rt.errors import BadInput
 from jfm_rt.field.base import Anchor, FingerField
 from jfm_rt.field.converted import ConvertedField
 from jfm_rt.field.info import FORMAT_VERSION, METADATA_KEY, FingerInfo, ModelInfo, port_name
+from jfm_rt.field.mechanics_field import MechanicsField
 from jfm_rt.field.memory_field import MemoryField
 from jfm_rt.field.network import Network
 from jfm_rt.field.paper import PaperField
@@ -27,10 +28,12 @@ if TYPE_CHECKING:
     from onnx.utils import Extractor
 
 MAX_MODEL_BYTES = 256 << 20
+REMEMBERED_STEPS = 500  # no field remembers more training steps
 REMEDY = "Make a model with `jfm train`."
 KINDS: dict[str, Callable[[FingerInfo, Callable[[str], Network]], FingerField]] = {
     "paper": PaperField,
     "memory": MemoryField,
+    "mechanics": MechanicsField,
 }
 
 
@@ -104,6 +107,38 @@ class Field:
             )
         return poses if batched else poses[0]
 
+    def jacobian(self, t: ArrayLike, q: ArrayLike, x: ArrayLike) -> Array:
+        """∂x/∂q at the end of a history, shape (d, m), for a motion that is slow and goes on.
+
+        Args:
+            t: Row times in [s], rising, shape (N,). One row will do.
+            q: Measured servo positions, shape (N, m).
+            x: Poses, shape (N, d).
+        """
+        times, servos, poses = (np.asarray(values, dtype=float) for values in (t, q, x))
+        m, d = len(self.info.servo_names), len(self.info.pose_names)
+        if (
+            times.ndim != 1
+            or not times.size
+            or (servos.shape, poses.shape) != ((times.size, m), (times.size, d))
+        ):
+            raise BadInput(
+                f"jacobian needs t (N,), q (N, {m}) and x (N, {d}) with N > 0; "
+                f"it was given t {times.shape}, q {servos.shape} and x {poses.shape}."
+            )
+        _check_values("jacobian", times, servos, poses)
+        jacobian, steps = np.zeros((d, m)), np.diff(times, prepend=times[0])
+        for info, finger in zip(self.info.fingers, self.fingers):
+            query, recent = finger.query(), times >= times[-1] - REMEMBERED_STEPS * info.step_s
+            for row in zip(steps[recent], servos[recent][:, info.servos], poses[recent][:, info.pose]):
+                jacobian[np.ix_(info.pose, info.servos)] = query(*(each.tolist() for each in row))
+        return jacobian
+
+    @property
+    def knows_commands(self) -> bool:
+        """Whether it has learnt what goals do, as the predictive controller needs."""
+        return all(finger.mechanics for finger in self.fingers)
+
     def converted(self, conversion: Conversion) -> "Field":
         """This model, for the servo positions that `conversion` makes of its own."""
         order = conversion.order
@@ -122,6 +157,7 @@ class Field:
         m, d = len(self.info.servo_names), len(self.info.pose_names)
         if (
             t.ndim not in (1, 2)
+            or not t.size
             or q.shape != (*t.shape, m)
             or (goal is not None and goal.shape != q.shape)
             or x.ndim != q.ndim
@@ -132,10 +168,7 @@ class Field:
                 f"predict needs t (N,), q and goal (N, {m}), and x (K, {d}) with 0 < K < N; "
                 f"it was given t {t.shape}, q {q.shape} and x {x.shape}."
             )
-        if not all(np.isfinite(values).all() for values in (t, q, x, goal) if values is not None):
-            raise BadInput("predict was given NaN or infinity. Drop those rows.")
-        if (np.diff(t) <= 0).any():
-            raise BadInput("predict needs times that rise from row to row. Sort the rows and drop repeats.")
+        _check_values("predict", t, q, x, goal)
 
     def _try_out(self) -> None:
         """Damaged weights must show now, not once torque is on."""
@@ -144,6 +177,13 @@ class Field:
             q[:, finger.servos], x[0, finger.pose] = finger.servo_range, np.mean(finger.pose_range, axis=0)
         if not np.isfinite(self.predict([0.0, self.info.fingers[0].step_s], q, x)).all():
             raise ValueError("it predicts NaN")
+
+
+def _check_values(caller: str, t: Array, *others: Array | None) -> None:
+    if not all(np.isfinite(values).all() for values in (t, *others) if values is not None):
+        raise BadInput(f"{caller} was given NaN or infinity. Drop those rows.")
+    if (np.diff(t) <= 0).any():
+        raise BadInput(f"{caller} needs times that rise from row to row. Sort the rows and drop repeats.")
 
 
 def _network(extractor: "Extractor", finger: int, name: str) -> Network:

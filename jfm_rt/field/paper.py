@@ -8,12 +8,15 @@ from jfm_rt.arrays import Array
 from jfm_rt.field.base import Anchor, JacobianQuery
 from jfm_rt.field.info import FingerInfo
 from jfm_rt.field.network import BoundNetwork, Network
+from jfm_rt.field.parameters import Parameters
 
 SUBSTEPS = 8
 
 
 class PaperField:
     """Its network "jacobian" maps rows [x_τ, x_t, q_t] to J, shape (d, m), flattened by rows."""
+
+    mechanics: Parameters | None = None
 
     def __init__(self, info: FingerInfo, networks: Callable[[str], Network]) -> None:
         self.info, self._network = info, networks("jacobian")
@@ -49,6 +52,3 @@ class PaperField:
             return jacobian
 
         return query
-
-    def live_response(self) -> None:
-        return None

@@ -1,5 +1,8 @@
 """Whole trials of both controllers on a virtual clock, judged by the simulated finger's true angles."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -18,6 +21,7 @@ from jfm_tools.bench.peers.pi import PiLead
 from jfm_tools.bench.subject import Witnessed
 from jfm_tools.bench.targets import Box, Unforeseen
 from support.calibrated import other_calibration
+from support.mishaps import STOCK_CALIBRATION, STOCK_RIG
 from support.other_finger import PHYSICS, other_station
 
 BOX = Box(np.array([0.2, 0.6, 0.3]), np.array([0.13, 0.11, 0.28]))
@@ -68,9 +72,9 @@ def waves():
     return Trial(BOX.waves(7, 7))
 
 
-def test_the_learned_field_halves_the_error_of_a_constant_jacobian_with_feed_forward(waves):
+def test_the_learned_field_has_a_third_of_the_error_of_a_constant_jacobian_with_feed_forward(waves):
     baseline = Trial(BOX.waves(7, 7), peer=PiLead, gain=1.5, damping=0.03, proportional=0.5, lead=1.05)
-    assert waves.error() < 0.55 * baseline.error()
+    assert waves.error() < 0.33 * baseline.error()
     assert waves.notices == ""
 
 
@@ -126,6 +130,27 @@ def test_pressing_on_an_object_is_no_fault_and_stays_under_the_cap():
     assert np.ptp(trial.after(4, trial.angles), axis=0).max() < 0.02
 
 
+@pytest.mark.parametrize("name", ["limp", "stiff"])
+def test_a_grasp_is_held_still_and_leaves_no_lasting_error(name):
+    calibration, (station, finger), wanted = (
+        other_calibration(name),
+        other_station(PHYSICS[name]),
+        [0.5, 0.6, 0.4],
+    )
+    tracking, physics = Tracking(station.rig, calibration, None, pose_for(6, wanted)), finger.physics
+    propose = tracking.propose
+
+    def grasping(state):
+        finger.physics = replace(physics, joint_lag_s=1e4) if 0.5 < state.elapsed < 3.5 else physics
+        return propose(state)
+
+    tracking.propose = grasping
+    outcome, rows, _ = run_offline(station, calibration, tracking)
+    assert outcome.alarm is None
+    assert np.ptp(rows["command/position"][250:340], axis=0).max() < 0.05
+    assert rows["hand_pose/pose"][-20:].mean(axis=0) == pytest.approx(wanted, abs=0.01)
+
+
 def test_adaptation_makes_up_for_stiffer_joints(monkeypatch):
     def stiffen(time, plant):
         if time == 0:
@@ -133,16 +158,48 @@ def test_adaptation_makes_up_for_stiffer_joints(monkeypatch):
 
     target = Box(BOX.centre / 1.5, BOX.half / 1.5).waves(7, 10)
     adapted = Trial(target, mishap=stiffen).error(6)
-    monkeypatch.setattr("jfm_rt.control.adaptation.GAIN_PRIOR", 0.0)
+    monkeypatch.setattr("jfm_rt.control.observer.MOST_MISSED", 0.0)
     assert adapted < 0.85 * Trial(target, mishap=stiffen).error(6)
 
 
-def test_outside_its_data_the_field_hands_over_says_so_and_comes_back(monkeypatch):
-    monkeypatch.setattr("jfm_rt.control.forecast.RANGE_MARGIN", -0.3)
-    trial = Trial(pose_for(4, [0.7, 1.0, 0.6], BOX.centre))
-    assert "outside its training data" in trial.notices
+def test_tendons_that_have_lengthened_since_training_cost_little(waves):
+    def lengthen(time, plant):
+        for tendon in plant.tendons:
+            tendon.lengthening = 0.0005
+
+    assert Trial(BOX.waves(7, 7), mishap=lengthen).error(5) < 2 * waves.error()
+
+
+def test_a_field_that_mispredicts_hands_over_says_so_and_comes_back():
+    def wall(time, plant):
+        plant.capsules[1].obstacle = 0.3 if time < 1.5 else np.inf
+
+    trial = Trial(pose_for(6, BOX.centre), mishap=wall)
+    assert "mispredicting" in trial.notices
     assert "back in control" in trial.notices
-    assert np.abs(trial.angles - trial.target)[(trial.times > 3) & (trial.times < 3.7)].max() < 0.01
+    assert trial.error(3) < 0.005
+
+
+def test_a_released_model_runs_on_the_calibration_and_says_why():
+    rig, calibration = STOCK_RIG, STOCK_CALIBRATION
+    old = load_field(Path(__file__).parents[1] / "released/v1/memory.onnx")
+    runs = [
+        run_offline(simulate(rig)[0], calibration, Tracking(rig, calibration, field, BOX.waves(7, 1)))
+        for field in (old, None)
+    ]
+    np.testing.assert_array_equal(*(rows["command/position"] for _, rows, _ in runs))
+    assert ["jfm train" in event.text for _, _, events in runs for event in events] == [True]
+
+
+def test_the_qp_can_be_inspected_and_names_the_limit_that_binds():
+    tracking = Tracking(STOCK_RIG, STOCK_CALIBRATION, None, pose_for(2, [0.0, 0.0, 1.1]))
+    run_offline(simulate(STOCK_RIG)[0], STOCK_CALIBRATION, tracking)
+    problem, solution = tracking.problem, tracking.solution
+    assert {"travel", "speed", "tension", "joints"} < problem.limits.keys()
+    assert (problem.rows @ solution > problem.lower - 1e-3).all()
+    assert (problem.rows @ solution < problem.upper + 1e-3).all()
+    assert "tension at rest" in problem.binding(solution)
+    assert "travel" not in problem.binding(solution)
 
 
 def test_a_model_of_another_finger_is_doubted_and_left_out():
@@ -163,8 +220,9 @@ def test_a_model_of_another_finger_is_doubted_and_left_out():
 
 def test_solves_that_keep_failing_stop_the_run_with_the_goal_unchanged():
     class Failing(OneStep):
-        def step(self, state, target, ahead):
+        def build(self, state, target, ahead):
             goals.append(state.goal)
+            return super().build(state, [np.nan] * 3, ahead)
 
     goals = []
     with pytest.raises(DeviceError, match="solves keep failing"):

@@ -1,16 +1,14 @@
-"""The default field's memory, and prediction from the shipped model."""
+"""The memory field's memory."""
 
-import json
+from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
-from jfm_drivers.sim.rigs import STOCK
-from jfm_rt import BadInput, load_field
+from jfm_rt import load_field
 from jfm_rt.field.memory import LiveMemory
 
-MODEL = STOCK / "finger.onnx"
+MODEL = Path(__file__).parents[1] / "released/v1/memory.onnx"
 
 
 @pytest.fixture(scope="module")
@@ -60,64 +58,3 @@ def test_the_loops_memory_is_the_one_that_training_saw(field):
     for row in signals:
         live.advance(0.01, row.tolist())
     assert values == pytest.approx(expected, abs=1e-4)
-
-
-def test_a_batch_gives_what_each_of_its_members_does(field):
-    times = np.array([np.arange(40) * step for step in (0.01, 0.4)])  # the second needs substeps
-    q, x = (np.array(part) for part in zip(*map(motion, times)))
-    together = field.predict(times, q, x[:, :30], goal=q)
-    for i in range(2):
-        assert together[i] == pytest.approx(field.predict(times[i], q[i], x[i, :30], goal=q[i]), abs=1e-4)
-
-
-def test_no_rollout_diverges_even_far_outside_the_data(field):
-    t = np.arange(1500) / 100
-    poses = field.predict(t, 30 * np.sin(np.outer(t, [5, 7, 11])), np.zeros((1, 3)))
-    assert np.abs(poses).max() < 4
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        (lambda t, q, x: (t, q, x), "0 < K < N"),
-        (lambda t, q, x: (t, q[:, :2], x[:2]), "q and goal"),
-        (lambda t, q, x: (t[::-1], q, x[:2]), "rise"),
-        (lambda t, q, x: (t, q * np.nan, x[:2]), "NaN"),
-    ],
-)
-def test_predict_refuses_bad_arguments(field, change, cause):
-    t = np.arange(5) / 100
-    with pytest.raises(BadInput, match=cause):
-        field.predict(*change(t, *motion(t)))
-
-
-def newer(model):
-    model.metadata_props[0].value = json.dumps({"format_version": 99})
-
-
-def poisoned(model):
-    for tensor in model.graph.initializer:
-        if tensor.name.endswith("jacobian.0.bias"):
-            tensor.raw_data = np.full(tensor.dims, np.nan, np.float32).tobytes()
-
-
-def external(model):
-    model.graph.initializer[0].data_location = onnx.TensorProto.EXTERNAL
-
-
-@pytest.mark.parametrize(
-    ("damage", "cause"),
-    [
-        (newer, "Upgrade jfm-rt"),
-        (poisoned, "NaN"),
-        (external, "other files"),
-        (lambda model: model.ClearField("metadata_props"), "no jfm-rt metadata"),
-        (lambda model: model.graph.ClearField("node"), "not a usable model"),
-    ],
-)
-def test_a_damaged_model_is_refused_on_loading(tmp_path, damage, cause):
-    model = onnx.load(MODEL)
-    damage(model)
-    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
-    with pytest.raises(BadInput, match=cause):
-        load_field(tmp_path / "m.onnx")

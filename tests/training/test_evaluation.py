@@ -51,7 +51,7 @@ def test_eval_shows_a_model_no_row_that_it_was_trained_on():
         times.update(t.ravel())
         return no_motion(t, q, x)
 
-    result = evaluate(SimpleNamespace(info=field.info, predict=spy), [recording])
+    result = evaluate(SimpleNamespace(knows_commands=False, info=field.info, predict=spy), [recording])
     assert sorted(times) == recording.datasets["timestamp"][540:].tolist()
     assert (result["rows_left_out"], result["validation_rows_only"]) == (540, False)
     field.info.provenance["train_rows"] = {key: [[0, 600]] for key in field.info.provenance["train_rows"]}

@@ -4,7 +4,6 @@ import pytest
 from jfm_calibration.excite.excitation import Excitation
 from jfm_drivers.sim.rigs import stock_rig_path
 from jfm_drivers.sim.station import simulate
-from jfm_rt.control.linear import linear_fingers
 from jfm_rt.control.tracking import Tracking
 from jfm_rt.field.model import Field
 from jfm_rt.recording.format import Recording, RecordingInfo
@@ -30,11 +29,6 @@ def recorded():
         calibration=calibration.model_dump(mode="json"),
     )
     return station, calibration, load_data([Recording(info, datasets)])
-
-
-def test_the_calibrations_moment_arms_come_with_the_data(recorded):
-    _, calibration, data = recorded
-    np.testing.assert_array_equal(data.moment_arms, linear_fingers(RIG, calibration)[0].moment_arms)
 
 
 @pytest.mark.parametrize("backbone", ["transformer", "lstm"])

@@ -17,6 +17,7 @@ from jfm_drivers.sim.station import simulate
 from jfm_rt import BadInput, load_field, open_rig
 from jfm_rt.control.replay import Replay
 from jfm_rt.field.matching import match
+from jfm_rt.field.mechanics import Mechanics
 from jfm_rt.field.model import Field
 from jfm_rt.loop.station import open_station
 from jfm_rt.recording.format import Recording, RecordingInfo, write_recording
@@ -110,11 +111,13 @@ def test_on_other_spools_in_another_order_a_model_feels_the_same_lengths(field, 
     np.testing.assert_allclose(
         converted.query()(0.01, now(q[0]), x[0]) @ now(q[0]), jacobian @ q[0], atol=1e-5
     )
-    plan = goal[1:10]
-    motion, gain = own.live_response().forecast(0.01, [*q[0], *x[0], *goal[0]], plan)
-    found = converted.live_response().forecast(0.01, [*now(q[0]), *x[0], *now(goal[0])], now(plan))
-    np.testing.assert_allclose(found[0], motion, atol=1e-5)
-    np.testing.assert_allclose(found[1] @ now(plan).ravel(), gain @ plan.ravel(), atol=1e-5)
+    # What the controller plans with is the same mechanism, too.
+    ours, theirs = Mechanics(converted.mechanics), Mechanics(own.mechanics)
+    states = [each.at_rest(turn(q[:1]).T, x[:1].T) for each, turn in ((ours, now), (theirs, np.asarray))]
+    for row in q[:, None]:
+        states = [ours.follow(states[0], now(row).T, 0.01, 2), theirs.follow(states[1], row.T, 0.01, 2)]
+    assert np.abs(states[1].angle - x[:1].T).max() > 0.01
+    np.testing.assert_allclose(states[0].angle, states[1].angle, atol=1e-6)
 
 
 def test_a_radius_that_was_only_corrected_in_the_rig_file_converts_nothing(field):

@@ -18,8 +18,7 @@ from jfm_training.tasks import ROLLOUT_S, Task, rmse
 Remark = tuple[Verdict, str]  # the best verdict that it allows, and why
 
 ROLLOUTS = 48
-# On simulated fingers, a model of 20 s of trials controls about as well as none, and one of 60 s nearly as
-# well as any.
+# One round of `jfm record`'s protocols takes 42 s. A minute controls nearly as well as four.
 POOR_S, FAIR_S = 30, 55
 MOVE_S, WEAKEST_SHARE = 0.2, 0.05  # over which servo motion is compared, and the least that counts
 UNEXPLAINED = 0.5  # share of the motion
@@ -73,12 +72,12 @@ def _amount(trials: list[Trial]) -> Iterator[Remark]:
         yield (
             "poor",
             f"{seconds(trials) - exploring} of its {seconds(trials)} s of data followed a target, which "
-            "hides what a command causes. It may control worse than none. Add 4 minutes from `jfm record`.",
+            "shows little of what else the finger does. Add 4 minutes from `jfm record`.",
         )
     elif exploring < POOR_S:
         yield (
             "poor",
-            f"{exploring} s of trials are too few to control better than with no model. Record 4 minutes.",
+            f"{exploring} s of trials are too few to show all that the finger does. Record 4 minutes.",
         )
     elif exploring < FAIR_S:
         yield "fair", f"{exploring} s of trials are few. Record 4 minutes for the best control."

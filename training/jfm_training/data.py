@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jfm_rt.arrays import Array
+from jfm_training.streams import interpolate, mean_held
 
 GAP_STEPS, SHORTEST_GAP_S = 4, 0.05
 TRIALS_TO_SPLIT_WHOLE = 8
@@ -24,13 +25,20 @@ class Trial:
     goal: Array | None = None  # (N, m) the command sent at each row, just after its q and x were read
     steered: bool = False  # it followed a target, so its commands are feedback
     recorded_as: str = ""  # its digest before any conversion
+    pose_age: float = 0.0  # how much older than in these rows a pose was on average, as the loop saw it [s]
 
     def __len__(self) -> int:
         return len(self.t)
 
     def rows(self, which: slice) -> "Trial":
         goal = None if self.goal is None else self.goal[which]
-        return Trial(self.t[which], self.q[which], self.x[which], goal, self.steered)
+        return Trial(self.t[which], self.q[which], self.x[which], goal, self.steered, pose_age=self.pose_age)
+
+    def resampled(self, step: float) -> "Trial":
+        """At even times, as the loop saw it, with the mean goal from each time to the next."""
+        t = np.arange(self.t[0], self.t[-1] + step / 100, step)
+        goal = None if self.goal is None else mean_held(t, self.t, self.goal)
+        return Trial(t, interpolate(t, self.t, self.q), interpolate(t - self.pose_age, self.t, self.x), goal)
 
     def channels(self, servos: list[int], pose: list[int]) -> "Trial":
         return replace(self.with_servos(lambda q: q[:, servos]), x=self.x[:, pose])

@@ -9,6 +9,7 @@ import numpy as np
 from jfm_rt.arrays import Array
 from jfm_rt.errors import BadInput
 from jfm_rt.field.info import ModelInfo
+from jfm_rt.field.mechanics_field import MechanicsField
 from jfm_rt.field.model import Field
 from jfm_rt.recording.format import Recording
 from jfm_rt.rig.origin import Conversion, Misfit
@@ -18,6 +19,7 @@ from jfm_training.loading import ChannelLayout, channels_of, conversion_to, load
 from jfm_training.tasks import MAX_WINDOWS, Predictor, Task, errors, rmse, standard_tasks, windows
 
 FORMAT_VERSION = 1
+FORECAST_S = 0.18  # about a controller's horizon
 OUTDONE = 1.5  # times the error of a constant Jacobian that was fitted to the test rows themselves
 
 
@@ -115,10 +117,33 @@ def evaluate_all(
             "rows_left_out": data.rows - rows,
             "validation_rows_only": not fresh,
             "tasks": results[name],
+            "forecast": _forecast(field, conversion, trials),
             "remarks": remarks,
             "recording_remarks": [*data.changes, *data.doubts],
         }
     return reports
+
+
+def _forecast(field: Field, conversion: Conversion, trials: list[Trial]) -> dict[str, Any] | None:
+    """The errors over a controller's horizon from the commands alone, for a model that it can plan with."""
+    if not field.knows_commands or any(trial.goal is None for trial in trials):
+        return None
+
+    def predict(t: Array, q: Array, x: Array, *, goal: Array | None) -> Array:
+        assert goal is not None
+        poses, felt = no_motion(t, q, x), conversion.back(q[:, : x.shape[1]])
+        for finger in field.fingers:
+            assert isinstance(finger, MechanicsField)
+            servos, pose = finger.info.servos, finger.info.pose
+            poses[..., pose] = finger.forecast(
+                t, felt[..., servos], x[..., pose], conversion.back(goal)[..., servos]
+            )
+        return poses
+
+    step = usual_step(trials)
+    task = Task("", 1, ahead=max(2, round(FORECAST_S / step)))
+    scores = compare({"model": predict, "no_motion": no_motion}, trials, task)
+    return scores and scores | {"horizon_s": task.ahead * step}
 
 
 def _conversion(name: str, info: ModelInfo, channels: ChannelLayout) -> Conversion:

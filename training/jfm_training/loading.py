@@ -8,8 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from jfm_rt.arrays import Array
-from jfm_rt.control.linear import linear_fingers
 from jfm_rt.errors import BadInput
 from jfm_rt.field.info import ModelInfo
 from jfm_rt.field.matching import conversion_for
@@ -17,7 +15,7 @@ from jfm_rt.recording.format import Recording, RecordingInfo, read_recording
 from jfm_rt.rig import Finger
 from jfm_rt.rig.origin import Conversion, Misfit, Origin
 from jfm_training.data import Trial, longest_step
-from jfm_training.streams import interpolate
+from jfm_training.streams import interpolate, mean_held
 
 SLOW_GLOVE = 0.95  # the share of rows with a new pose, below which the glove sets the rows' times
 
@@ -72,7 +70,6 @@ class DataSet:
     channels: ChannelLayout
     trials: list[Trial]
     sources: list[str]
-    moment_arms: Array | None = None  # (m, d), if a calibration measured them
     date: str = ""  # when the newest recording began
     changes: list[str] = field(default_factory=list)  # what was converted to make the recordings agree
     doubts: list[str] = field(default_factory=list)  # how they may still disagree
@@ -119,9 +116,7 @@ def load_data(
         changes += _align([part for part in parts if part.channels.origin], newest, wanted)
     trials = {trial.digest(): trial for part in parts for trial in part.trials}
     sources = [part.name for part in parts]
-    return DataSet(
-        wanted, list(trials.values()), sources, _moment_arms(wanted), newest.info.started, changes, doubts
-    )
+    return DataSet(wanted, list(trials.values()), sources, newest.info.started, changes, doubts)
 
 
 def _read(item: Path | Recording, number: int) -> _Part:
@@ -213,24 +208,11 @@ def _align(parts: list[_Part], newest: _Part, channels: ChannelLayout) -> list[s
     return changes
 
 
-def _moment_arms(channels: ChannelLayout) -> Array | None:
-    origin = channels.origin
-    if not (origin and origin.calibration):
-        return None
-    rig = origin.rig
-    if (rig.tendon_names, rig.pose_names) != (channels.servo_names, channels.pose_names):
-        return None
-    arms = np.zeros((len(rig.tendons), len(rig.pose_names)))
-    for finger, linear in zip(rig.fingers, linear_fingers(rig, origin.calibration)):
-        arms[np.ix_(finger.tendons, finger.pose)] = linear.moment_arms
-    return arms
-
-
 def trials_of(recording: Recording, source: str = "The recording") -> list[Trial]:
     """Rows stay as the loop saw them, so that no pose is ever mixed with a later one.
 
     Rows that only repeat a pose are dropped. Where that is common the glove is slower than the loop: the
-    rest then move to the pose's own time, and the servo positions are interpolated there.
+    rest then move to the pose's own time, with the servo positions there and the mean goal until the next.
     """
     data, info = recording.datasets, recording.info
     if not all(name in data for name in ("timestamp", "joint_states/position", "hand_pose/pose")):
@@ -256,15 +238,25 @@ def trials_of(recording: Recording, source: str = "The recording") -> list[Trial
     rows = np.flatnonzero(usable & (np.diff(pose_time, prepend=-np.inf) != 0))
     if len(rows) < 2:
         return []
+    age = 0.0
     if len(rows) < SLOW_GLOVE * usable.sum() and (np.diff(servo_time[usable]) >= 0).all():
         samples = np.flatnonzero(usable)[np.diff(servo_time[usable], prepend=-np.inf) > 0]
+        age = float(np.mean((t - pose_time)[usable]))
+        if goal is not None:
+            goal, sent = np.array(goal, float), goal[usable]
+            goal[rows] = mean_held(pose_time[rows], t[usable], sent)
         t, q = pose_time, interpolate(pose_time, servo_time[samples], q[samples])
     steps = np.diff(t[rows])
     breaks = ~((steps > 0) & (steps <= longest_step(t[rows]))) | (np.diff(number[rows]) != 0)
     target = data.get("command/target", np.full(len(t), np.nan))
     return [
         Trial(
-            t[run], q[run], x[run], None if goal is None else goal[run], bool(np.isfinite(target[run]).any())
+            t[run],
+            q[run],
+            x[run],
+            None if goal is None else goal[run],
+            bool(np.isfinite(target[run]).any()),
+            pose_age=age,
         )
         for run in np.split(rows, np.flatnonzero(breaks) + 1)
         if len(run) > 1

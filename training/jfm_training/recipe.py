@@ -10,6 +10,7 @@ from jfm_rt.field.info import FingerInfo
 from jfm_training.data import Trial
 
 if TYPE_CHECKING:
+    import onnx
     import torch
 
 
@@ -33,15 +34,14 @@ class TrainingJob:
     checkpoint: Path | None = None  # where to save progress, and to resume from if it exists
     parent: PretrainedFinger | None = None
     progress: Callable[[int, int, float], None] = lambda step, steps, validation_loss: None
-    moment_arms: Array | None = None  # (m, d) spool angle taken up per pose, if a calibration measured it
 
 
 @dataclass(frozen=True)
 class FittedField:
     """One finger's trained networks, ready for export."""
 
-    kind: Literal["paper", "memory"]
-    # Each maps float32 (B, input_width) to (B, outputs) in physical units, and has an `input_width`.
-    networks: "dict[str, torch.nn.Module]"
+    kind: Literal["paper", "memory", "mechanics"]
+    # Each maps float32 (B, input_width) to (B, outputs) in physical units, and a module has an `input_width`.
+    networks: "dict[str, torch.nn.Module | onnx.GraphProto]"
     params: dict[str, Any] = field(default_factory=dict)
     report: dict[str, Any] = field(default_factory=dict)  # goes into the model's provenance

@@ -12,6 +12,14 @@ def interpolate(times: Array, t: Array, values: Array) -> Array:
     return np.column_stack([np.interp(times, t, channel) for channel in values.T])
 
 
+def mean_held(times: Array, t: Array, values: Array) -> Array:
+    """From each of the rising `times` to the next, the mean of `values` (N, k), each held from its `t` on."""
+    edges = np.r_[min(times[0], t[0]) - 1, t[1:], max(times[-1], t[-1]) + 1]
+    integral = np.cumsum(np.r_[0 * values[:1], values * np.diff(edges)[:, None]], axis=0)
+    means = np.diff(interpolate(times, edges, integral), axis=0) / np.diff(times)[:, None].clip(1e-9)
+    return np.concatenate([means, values[-1:]])
+
+
 def held_rows(t: Array, values: Array) -> Array:
     """Which rows only repeat the last sample of a sensor that is slower than the log, shape (N,).
 

@@ -12,16 +12,22 @@ from typing import Any, Literal
 
 import numpy as np
 
+from jfm_rt.arrays import Array
 from jfm_rt.errors import BadInput, require_extra
+from jfm_rt.field.calibrated import calibrated
 from jfm_rt.field.info import FingerInfo, ModelInfo
 from jfm_rt.field.model import Field, load_field
+from jfm_rt.field.parameters import Parameters
 from jfm_rt.files import replacing
 from jfm_rt.rig import Finger
 from jfm_rt.rig.origin import Conversion, Misfit, Origin
+from jfm_rt.rig.pose import pose_from_joints
 from jfm_training.assessment import Remark, assess
 from jfm_training.baselines import ConstantJacobian
 from jfm_training.data import Span, Trial, split, take, usual_step
 from jfm_training.loading import ChannelLayout, DataSet, conversion_to
+from jfm_training.mechanics.fit import fit as fit_mechanics
+from jfm_training.mechanics.forecasts import PIECE_S
 from jfm_training.paper.method import Method
 from jfm_training.recipe import FittedField, TrainingJob
 from jfm_training.tasks import standard_tasks
@@ -89,20 +95,27 @@ def build_model(
     progress: Progress = lambda *_: None,
 ) -> bytes:
     """The content of a model file with one field for each finger."""
-    require_extra("train", "torch")
     from jfm_training.export import export, parents, with_info
 
     old = load_field(parent) if parent else None
-    servo_scale, refreshed = [], False
+    servo_scale, refreshed, starts = [], False, _starts(data, settings, old, source=parent)
     if old:
         data, conversion = _as_parent(data, old, settings, source=parent)
         servo_scale = conversion.scale[np.argsort(conversion.order)].tolist()
         refreshed = not conversion.doubt and not old.info.is_poor
+        to_rig = conversion(np.eye(len(conversion.order)))
+        for i, (known, (start, to_pose)) in enumerate(zip(old.fingers, starts)):
+            rows = to_rig[known.info.servos]
+            worn = refreshed and known.mechanics  # a finger that differs starts from its calibration
+            starts[i] = worn or start.rewound(rows[:, rows.any(axis=0)]), to_pose
+        refreshed &= old.knows_commands == bool(starts)
     channels = data.channels
     spans = split(data.trials, PAPER_SHARES if settings.method else DEFAULT_SHARES)
     training, validation = take(data.trials, spans[0]), take(data.trials, spans[1])
     check_enough(data, training, validation)
     ancestors = parents(parent.read_bytes(), old.info) if parent and old else [None] * len(channels.fingers)
+    if starts and not refreshed:  # they start from the calibration
+        ancestors = [None] * len(starts)
     key = fingerprint(data, settings, old and old.sha256)
 
     fitted, fingers = [], []
@@ -110,13 +123,13 @@ def build_model(
         own, held_out = ([t.channels(finger.tendons, finger.pose) for t in p] for p in (training, validation))
         _check_motion(own, finger)
         report = partial(_overall, progress, i, len(channels.fingers))
-        arms = None if data.moment_arms is None else data.moment_arms[np.ix_(finger.tendons, finger.pose)]
-        with _torch_device() as device:
-            checkpoint = checkpoints and checkpoints / f"{key}-{i}.pt"
-            job = TrainingJob(
-                own, held_out, settings.seed, settings.steps, device, checkpoint, ancestor, report, arms
-            )
-            fitted.append(_fit(job, settings.method, _token_width(channels, finger)))
+        checkpoint = checkpoints and checkpoints / f"{key}-{i}.pt"
+        job = TrainingJob(own, held_out, settings.seed, settings.steps, "cpu", checkpoint, ancestor, report)
+        fitted.append(
+            fit_mechanics(job, *starts[i])
+            if starts
+            else _fit(job, settings.method, _token_width(channels, finger))
+        )
         fingers.append(_describe(finger, fitted[-1], job))
 
     inherited = old.info.provenance if old else {}
@@ -124,7 +137,7 @@ def build_model(
     constants = {task.name: ConstantJacobian.fit(training, validation, task) for task in tasks}
     provenance = {
         "jfm_rt": version("jfm-rt"),
-        "torch": version("torch"),
+        "torch": None if starts else version("torch"),
         "recordings": data.sources,
         "seed": settings.seed,
         "steps": settings.steps,
@@ -150,9 +163,10 @@ def build_model(
     content = export(info, fitted)
     field = Field(content)
     remarks: list[Remark] = [("fair", doubt) for doubt in data.doubts]
-    if channels.origin and not settings.method and not all(each.live_response() for each in field.fingers):
-        text = "It has not learnt what commands do, and will lag its target. Use only `jfm record` trials."
+    if channels.origin and not settings.method and not field.knows_commands:
+        text = "It has not learnt what commands do, which the predictive controller needs. Use `jfm record`."
         remarks.append(("fair", text))
+    refreshed &= not any(finger.report.get("afresh") for finger in fitted)
     assessment = assess(field, training, validation, refreshed=refreshed, remarks=remarks)
     info = info.model_copy(update={"assessment": assessment})
     return with_info(content, info)
@@ -179,14 +193,46 @@ def method_of(field: Field) -> Method | None:
     return Method(*(finger.params[key] for key in keys)) if finger.kind == "paper" else None
 
 
-def _fit(job: TrainingJob, method: Method | None, token_width: int) -> FittedField:
-    if method is None:
-        from jfm_training.memory.fit import fit as fit_memory
+def _starts(
+    data: DataSet, settings: Settings, old: Field | None, *, source: object
+) -> list[tuple[Parameters, Array]]:
+    """Each finger's mechanics as calibrated, and its pose per joint angle; none if they cannot be learnt."""
+    channels, origin = data.channels, data.channels.origin
+    long_enough = [trial for trial in data.trials if trial.t[-1] - trial.t[0] > 1.5 * PIECE_S]
+    if settings.method or not (origin and origin.calibration and origin.calibration.fingers):
+        cause = "no recording holds a calibration"
+    elif (origin.rig.tendon_names, origin.rig.pose_names) != (channels.servo_names, channels.pose_names):
+        cause = "the channels are not those of the rig"
+    elif any(trial.goal is None for trial in data.trials):
+        cause = "a recording holds no commands"
+    elif sum(map(len, long_enough)) < data.rows / 2:
+        cause = f"most trials last under {1.5 * PIECE_S:.1f} s"
+    else:
+        rig, to_pose = origin.rig, pose_from_joints(origin.rig)
+        return [
+            (
+                calibrated(rig, origin.calibration, finger),
+                to_pose[np.ix_(finger.pose, finger.joints)],
+            )
+            for finger in rig.fingers
+        ]
+    if old and old.knows_commands and not settings.method:
+        raise BadInput(
+            f"{source} has learnt what commands do, but {cause}. "
+            "Use only recordings from `jfm record` or `jfm run`, or train without --from."
+        )
+    return []
 
-        return fit_memory(job)
+
+def _fit(job: TrainingJob, method: Method | None, token_width: int) -> FittedField:
+    """By a recipe that needs torch."""
+    require_extra("train", "torch")
+    from jfm_training.memory.fit import fit as fit_memory
     from jfm_training.paper.fit import fit
 
-    return fit(job, method, token_width=token_width)
+    with _torch_device() as device:
+        job = replace(job, device=device)
+        return fit(job, method, token_width=token_width) if method else fit_memory(job)
 
 
 @contextmanager
@@ -239,7 +285,6 @@ def _as_parent(
         data,
         channels=replace(channels, servo_names=info.servo_names, fingers=fingers),
         trials=[trial.with_servos(conversion.back) for trial in data.trials],
-        moment_arms=None,  # the parent's memory keeps its own
         changes=[*data.changes, *([f"The parent model: {' '.join(said)}"] if said else [])],
     )
     return converted, conversion

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from jfm_rt import cli
-from jfm_rt.errors import BadInput, require_extra
+from jfm_rt.errors import BadInput
 
 TRACKING_S = 10
 
@@ -24,7 +24,6 @@ def command(
     seed: cli.SeedOption = 0,
 ) -> None:
     """Calibrate, record, train and track on the mock finger, with the commands that you would type."""
-    require_extra("train", "torch")
     from jfm_drivers.sim.rigs import stock_rig_path
     from jfm_rt.recording.format import read_recording
     from jfm_rt.session.summary import SETTLING_S

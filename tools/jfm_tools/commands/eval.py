@@ -82,6 +82,12 @@ def _show(results: dict[str, dict[str, Any]]) -> None:
         ]
         for name, task in first["tasks"].items()
     ]
+    forecasts = [result["forecast"] for result in results.values()]
+    if scored := next(filter(None, forecasts), None):
+        own = (cell(each["model"]["rmse"]) if each else "-" for each in forecasts)
+        rows.append(
+            [f"{scored['horizon_s']:.2g} s from commands", *own, "-", cell(scored["no_motion"]["rmse"])]
+        )
     table(f"RMSE [{unit}]", [*labels, *BASELINES.values()], rows)
     for label, result in zip(labels, results.values()):
         tasks = result["tasks"].items()

@@ -14,7 +14,7 @@ def command(
     out: Annotated[Path, typer.Option(metavar="MODEL.onnx", help="The model to write.")],
     recipe: Annotated[
         Literal["default", "paper", "pointwise"] | None,
-        typer.Option(help="The field with memory, the paper's JFM, or its pointwise baseline."),
+        typer.Option(help="Our own field, the paper's JFM, or its pointwise baseline."),
     ] = None,
     backbone: Annotated[
         Literal["transformer", "lstm"] | None,
@@ -33,7 +33,7 @@ def command(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Learn a Jacobian field from recordings. The same command resumes a training that was stopped."""
+    """Learn a Jacobian field from recordings. The same command resumes a paper's recipe that was stopped."""
     import json
     from dataclasses import replace
 

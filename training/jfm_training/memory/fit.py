@@ -1,105 +1,86 @@
-"""Trains the default field for one finger, or refreshes one."""
+"""Trains a memory field for one finger, or refreshes one."""
 
-from typing import Any
+from itertools import product
 
 import numpy as np
 import torch
 
 from jfm_rt.errors import BadInput
-from jfm_rt.field.memory import Memory
-from jfm_rt.field.memory_field import MemoryFieldParams
-from jfm_rt.field.response import CELL_SHARE, CELLS
-from jfm_rt.field.stepping import Stepper
-from jfm_training.checkpoint import load_checkpoint, save_checkpoint
-from jfm_training.data import Trial, usual_step
-from jfm_training.memory import layout
-from jfm_training.memory.jacobian_network import DistilledJacobian
-from jfm_training.memory.optimise import Objective, optimise
-from jfm_training.memory.response_objective import ResponseObjective
-from jfm_training.memory.sequences import Sequences
-from jfm_training.memory.step_objective import StepObjective
+from jfm_rt.field.stepping import MemoryFieldParams, Stepper
+from jfm_training.memory.layout import layout
+from jfm_training.memory.perceptrons import Schedule
+from jfm_training.memory.sequences import VALIDATION, Sequences
+from jfm_training.memory.stacking import Stacking
+from jfm_training.memory.static_map import CENTRES
+from jfm_training.memory.step_network import DENSE, HISTORIES, SHORT, StepNetwork
 from jfm_training.recipe import FittedField, TrainingJob
 
-STEPS, LEARNING_RATE = 4500, 4e-3  # for each network
-REFRESH_STEPS, REFRESH_RATE = 400, 7e-4
-LEAST_VALIDATION_ROWS = 20
-MOST_BENDING_SERVOS = 12  # the linear models grow with the square of this
+STEPS, LEARNING_RATE = (
+    6000,
+    1e-2,
+)  # of the servo map and the correction together; all else is fitted in closed form
+REFRESH_STEPS, REFRESH_RATE = 1000, 3e-3
+STEPS_PER_ROW = 2  # at most
+CORRECTION_SHARE = 0.4  # of the steps
+GLITCH = 6.0  # a pose this many median jumps ahead of its quickest lag may be a bad sample
 
 
 def fit(job: TrainingJob) -> FittedField:
-    """These networks are too small to gain from a GPU, so `job.device` is not used."""
+    """It takes seconds on one core, so neither `job.device` nor `job.checkpoint` is used."""
     torch.manual_seed(job.seed)
-    parent = job.parent
-    if parent and parent.info.kind != "memory":
+    with_goal = all(trial.goal is not None for trial in [*job.train, *job.validation])
+    inherited = _inherited(job, with_goal=with_goal)
+    params = inherited or layout(job.train, with_goal=with_goal)
+    x = np.concatenate([trial.x for trial in job.train])
+    stepper = Stepper(params, job.train[0].q.shape[1], np.array([x.min(axis=0), x.max(axis=0)]))
+    data = Sequences(job.train, job.validation, stepper)
+    memories = data.memories()
+    if job.parent and inherited:
+        weights = {key: torch.tensor(value) for key, value in job.parent.weights["step"].items()}
+        network = StepNetwork(stepper, weights["static.centres"].shape[1])
+        network.load_state_dict(weights)
+    else:
+        network, known = StepNetwork(stepper, min(CENTRES, len(x))), memories[data.fold != VALIDATION]
+        network.usual_levels[:] = torch.tensor(known[:, : stepper.memory.pose.stop].mean(axis=0, dtype=float))
+        network.usual_jump[:] = torch.tensor(GLITCH * np.median(np.abs(known[:, network.jump]), axis=0))
+        network.static.fit(data)
+
+    # The servo map learns what the static one leaves.
+    targets = memories[:, network.expected]
+    targets[:, : stepper.d] -= network.static.table(data.q)[-1]
+    examples = memories[:, stepper.memory.of_servos], targets, data.fold
+    if not inherited:
+        network.servo.start(*examples)
+    steps = job.steps or min(REFRESH_STEPS if inherited else STEPS, STEPS_PER_ROW * len(x))
+    rate, done = REFRESH_RATE if inherited else LEARNING_RATE, 0
+
+    def report(more: int, loss: float) -> None:
+        nonlocal done
+        done += more
+        job.progress(done, steps, loss)
+
+    last = round(CORRECTION_SHARE * steps)
+    network.servo.learn(*examples, Schedule(steps - last, rate, report))
+    stacking = Stacking(network, stepper, data, memories)
+    params = params.model_copy(update=stacking.fit_rollouts(stacking.fit_steps(0, DENSE)))
+    for span, history in product(range(len(stepper.spans)), HISTORIES):
+        if span or history == SHORT:
+            stacking.fit_steps(span, history)
+    network.correction.fit(stacking.examples, Schedule(last, rate, report))
+    facts = {"steps": steps, "afresh": not inherited, "shares": stacking.shares}
+    return FittedField("memory", {"step": network}, params.model_dump(exclude_none=True), facts)
+
+
+def _inherited(job: TrainingJob, *, with_goal: bool) -> MemoryFieldParams | None:
+    """The parent's params, if its weights can be trained on. Release 0.1.0 had another network."""
+    if job.parent is None:
+        return None
+    if job.parent.info.kind != "memory":
         raise BadInput("The default recipe can only refresh a model that it made. Leave out --from.")
-    inherited = MemoryFieldParams.model_validate(parent.info.params) if parent else None
-    train, validation = _sequences(job, inherited)
-    step = usual_step(job.train)
-    params = inherited or MemoryFieldParams(
-        memory=layout.memory_spec(train, step, job.moment_arms),
-        spans_s=layout.spans(step),
-        servo_centre=train.q.mean(axis=0)[:MOST_BENDING_SERVOS].tolist(),
-    )
-    memory = Memory(params.memory, train.q.shape[1], train.x.shape[1])
-    stepper = Stepper(
-        memory, params.spans_s, np.array([train.x.min(axis=0), train.x.max(axis=0)]), params.servo_centre
-    )
-
-    step_objective = StepObjective(stepper, train, validation, seed=job.seed)
-    response = ResponseObjective(memory, train, validation, seed=job.seed) if train.with_goal else None
-    objectives: dict[str, Objective[Any]] = {"step": step_objective}
-    if response:
-        objectives["response"] = response
-    steps = max(1, job.steps // len(objectives)) if job.steps else REFRESH_STEPS if parent else STEPS
-    saved = load_checkpoint(job.checkpoint) or {}
-    for done, (name, objective) in enumerate(objectives.items()):
-        if parent:
-            objective.network.load_state_dict(
-                {key: torch.tensor(value) for key, value in parent.weights[name].items()}
-            )
-            if objective is step_objective:
-                step_objective.fit_linear(fresh=False)
-        else:
-            objective.fit_linear()
-        rate = REFRESH_RATE if parent else LEARNING_RATE
-        for state in optimise(objective, steps, rate=rate, seed=job.seed, resume=saved.get(name)):
-            saved[name] = state
-            save_checkpoint(job.checkpoint, saved)
-            job.progress(done * steps + state["step"], len(objectives) * steps, state["score"])
-
-    networks = {name: objective.network for name, objective in objectives.items()}
-    params = params.model_copy(update={"response": response.spec() if response else None})
-    report = {
-        "steps": len(objectives) * steps,
-        "validation_rms": step_objective.errors(step_objective.network).tolist(),
-    }
-    return FittedField(
-        "memory",
-        networks | {"jacobian": DistilledJacobian(*step_objective.jacobians(), used=~memory.of_goal)},
-        params.model_dump(),
-        report,
-    )
-
-
-def _sequences(job: TrainingJob, inherited: MemoryFieldParams | None) -> tuple[Sequences, Sequences]:
-    """Goals are used where every trial has them, and some are long enough to show what goals do."""
-    horizon = CELLS * CELL_SHARE * (layout.LONGEST_TRAIL_S + 2 * usual_step(job.train))
-
-    def shows_goals(trials: list[Trial]) -> bool:
-        return any(trial.t[-1] - trial.t[0] > horizon for trial in trials)
-
-    commanded = all(trial.goal is not None for trial in [*job.train, *job.validation])
-    with_goal = commanded and shows_goals(job.train)
-    if inherited and inherited.response and not with_goal:
-        cause = f"no trial lasts {horizon:.1f} s" if commanded else "a recording holds no commands"
+    params = MemoryFieldParams.model_validate(job.parent.info.params)
+    if params.map_shares and params.memory.goal_lags_s and not with_goal:
         raise BadInput(
-            f"The model has learnt what commands do, but {cause}. "
-            "Use only recordings from `jfm record` or `jfm run`, or train without --from."
+            "The model has learnt what commands do, but a recording holds no commands. "
+            "Use only recordings that do, or train without --from."
         )
-    with_goal &= inherited is None or inherited.response is not None
-    # Held-out rows that are too few to choose weights by must not cost the model its response.
-    enough = sum(map(len, job.validation)) >= LEAST_VALIDATION_ROWS and (
-        not with_goal or shows_goals(job.validation)
-    )
-    validation = job.validation if enough else job.train
-    return Sequences(job.train, with_goal=with_goal), Sequences(validation, with_goal=with_goal)
+    return params if params.map_shares else None

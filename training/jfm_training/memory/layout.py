@@ -2,63 +2,54 @@
 
 import numpy as np
 
-from jfm_rt.arrays import Array
 from jfm_rt.field.memory import MemorySpec, Plays
-from jfm_rt.field.response import LAG_SHARES
+from jfm_rt.field.stepping import MemoryFieldParams
+from jfm_training.baselines import MAX_FEATURES, ORDERS
+from jfm_training.data import Trial, usual_step
 from jfm_training.memory.linear import spread
-from jfm_training.memory.sequences import Sequences
 
 FINGER_STEP_S = 0.01  # rows closer than this say no more about slow effects, so long scales stop shrinking
-LAGS = 6
+LAGS, GOAL_LAGS = 6, 3
 SERVO_PLAYS = (0.003, 0.01, 0.04, 0.15)  # as shares of the servos' standard deviation
 JOINT_PLAYS = (0.015, 0.04, 0.1)  # of the pose's
 PATH_PLAYS = (0.008, 0.02, 0.05)
-SHORTEST_TRAIL_S, LONGEST_TRAIL_S = 0.03, 0.3
 MOTION_S = 0.15  # long enough for a change to stand out from noise
-MOST_ROWS = 20_000
+MOST_BENDING_SERVOS = 12  # the linear models grow with the square of this
 
 
-def memory_spec(sequences: Sequences, step: float, moment_arms: Array | None) -> MemorySpec:
-    """Friction may sit in gears, joints or sheaths, so plays follow the motion of each."""
-    trail = _trailing_time(sequences, step) if sequences.with_goal else 0.0
-    span = max(1, round(MOTION_S / step))
-    rows = _rows(sequences, span)
-    dq, dx = (values[rows + span] - values[rows] for values in (sequences.q, sequences.x))
-    jacobian, fitted_arms = np.linalg.lstsq(dq, dx, rcond=1e-2)[0].T, np.linalg.lstsq(dx, dq, rcond=1e-2)[0].T
-    paths = fitted_arms if moment_arms is None else moment_arms
-    servos, pose = float(spread(sequences.q).mean()), float(spread(sequences.x).mean())
-    return MemorySpec(
-        lags_s=np.geomspace(0.6 * step, 60 * max(step, FINGER_STEP_S), LAGS).tolist(),
-        goal_lags_s=[share * trail for share in LAG_SHARES] if sequences.with_goal else [],
-        servo_plays=[Plays(mix=np.eye(dq.shape[1]).tolist(), radius=share * servos) for share in SERVO_PLAYS]
-        + [Plays(mix=jacobian.tolist(), radius=share * pose) for share in JOINT_PLAYS],
-        pose_plays=[Plays(mix=paths.tolist(), radius=share * servos) for share in PATH_PLAYS],
+def layout(trials: list[Trial], *, with_goal: bool) -> MemoryFieldParams:
+    step, longest = usual_step(trials), max(map(len, trials)) - 1
+    q, x = np.concatenate([trial.q for trial in trials]), np.concatenate([trial.x for trial in trials])
+    span = int(np.clip(round(MOTION_S / step), 1, longest))
+    dq = np.concatenate([trial.q[span:] - trial.q[:-span] for trial in trials])
+    dx = np.concatenate([trial.x[span:] - trial.x[:-span] for trial in trials])
+    jacobian, paths = np.linalg.lstsq(dq, dx, rcond=1e-2)[0].T, np.linalg.lstsq(dx, dq, rcond=1e-2)[0].T
+    servos, pose, m = float(spread(q).mean()), float(spread(x).mean()), q.shape[1]
+    lags = np.geomspace(0.6 * step, 60 * max(step, FINGER_STEP_S), LAGS).tolist()
+    doublings = 4 + max(0, round(float(np.log2(FINGER_STEP_S / step))))
+    return MemoryFieldParams(
+        # Friction may sit in gears, joints or sheaths, so plays follow the motion of each.
+        memory=MemorySpec(
+            lags_s=lags,
+            goal_lags_s=lags[1 : 1 + GOAL_LAGS] if with_goal else [],
+            servo_plays=[Plays(mix=np.eye(m).tolist(), radius=share * servos) for share in SERVO_PLAYS]
+            + [Plays(mix=jacobian.tolist(), radius=share * pose) for share in JOINT_PLAYS],
+            pose_plays=[Plays(mix=paths.tolist(), radius=share * servos) for share in PATH_PLAYS],
+        ),
+        spans_s=[step * 2**k for k in range(doublings + 1)],
+        servo_centre=q.mean(axis=0)[:MOST_BENDING_SERVOS].tolist(),
+        taps=min(ORDERS[-1], MAX_FEATURES // (x.shape[1] + m * (1 + with_goal)), 1 + longest // 4),
+        even_clock=_clock_is_even(trials, step),
+        map_shares=[0.0],
     )
 
 
-def spans(step: float) -> list[float]:
-    """The step lengths that get a linear model of their own: doubling, from one row to sixteen or more."""
-    doublings = 4 + max(0, round(float(np.log2(FINGER_STEP_S / step))))
-    return [step * 2**k for k in range(doublings + 1)]
+def _clock_is_even(trials: list[Trial], step: float) -> bool:
+    """Whether the servos' speed is smoother if the rows are taken to be whole steps apart."""
 
+    def roughness(trial: Trial) -> list[float]:
+        dq, dt = np.diff(trial.q, axis=0), np.diff(trial.t)[:, None] / step
+        return [np.abs(np.diff(dq / each, axis=0)).sum() for each in (np.maximum(np.round(dt), 1), dt)]
 
-def _rows(sequences: Sequences, ahead: int) -> Array:
-    """Rows that have this many more after them in their trial."""
-    rows = np.flatnonzero(np.arange(len(sequences)) + ahead <= sequences.last)
-    return rows[:: 1 + len(rows) // MOST_ROWS]
-
-
-def _trailing_time(sequences: Sequences, step: float) -> float:
-    """The shift in [s] at which changes of goal best explain changes of pose."""
-    span, shifts = max(1, round(MOTION_S / step)), round(LONGEST_TRAIL_S / step) + 1
-    rows = _rows(sequences, span + shifts)
-    if not len(rows):
-        return SHORTEST_TRAIL_S
-    goals = sequences.goal[rows + span] - sequences.goal[rows]
-    solver = np.linalg.pinv(goals)
-
-    def unexplained(shift: int) -> float:
-        motion = sequences.x[rows + shift + span] - sequences.x[rows + shift]
-        return float(np.sum((goals @ (solver @ motion) - motion) ** 2))
-
-    return max(SHORTEST_TRAIL_S, step * (0.5 + min(range(shifts), key=unexplained)))
+    even, stamped = np.sum([roughness(trial) for trial in trials], axis=0)
+    return bool(even < 0.99 * stamped)

@@ -1,111 +1,78 @@
-"""Trials laid end to end, with the memory that the field would have at every row."""
+"""Trials laid end to end, with the state that the field would have at every row."""
 
-from dataclasses import dataclass
+import copy
 
 import numpy as np
 
 from jfm_rt.arrays import Array
-from jfm_rt.field.memory import Memory
 from jfm_rt.field.memory_field import goal_in_force
+from jfm_rt.field.stepping import RolloutState, Stepper
 from jfm_training.data import Trial
 
-SEGMENT_ROWS = 400  # memory restarts this often, as it does for a caller who has little history
-LEAST_SEGMENT_ROWS = 50  # of thinned rows
-# As a share of a row's motion. On cleaner poses the field would only extrapolate them, not learn what the
-# servos cause, and its rollouts would amplify every error.
-LEAST_NOISE = 0.05
-MAX_ROWS = 60_000  # drawn afresh in each round, so that long recordings cost no more per round
-
-
-@dataclass(frozen=True)
-class MemoryStates:
-    """The field's memory at n rows: the points from which steps and rollouts start."""
-
-    rows: Array  # (n,) indices into the `Sequences`
-    memory: Array  # (n, W)
-    spacing: Array  # (n,) time since the previous of these rows [s]
-    since_cut: Array  # (n,) rows since the start of its segment
-    whole_history: Array  # (n,) whether the segment holds the start of this row's trial
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, which: Array) -> "MemoryStates":
-        return MemoryStates(**{name: values[which] for name, values in vars(self).items()})
-
-    def after_burn_in(self, rows: int) -> "MemoryStates":
-        """Without the first `rows` after each cut, unless that would leave too few."""
-        settled = self.whole_history | (self.since_cut >= rows)
-        return self[settled] if settled.mean() > 0.5 else self
+FOLDS, BLOCKS = 4, 8  # the training rows are dealt into so many folds, each of so many unbroken blocks
+VALIDATION = FOLDS  # the fold of the validation rows
+PIECE_ROWS, LEAD_IN_ROWS = 512, 320  # long trials are cut up, so that the memory runs along all at once
 
 
 class Sequences:
-    """All training or validation trials as one set of arrays, on one rising clock."""
+    """The training trials and then the validation trials, as one set of arrays."""
 
-    def __init__(self, trials: list[Trial], *, with_goal: bool) -> None:
-        lengths = [len(trial) for trial in trials]
-        starts = np.cumsum([0.0] + [trial.t[-1] - trial.t[0] + 1 for trial in trials])
-        self.t = np.concatenate([trial.t - trial.t[0] + start for trial, start in zip(trials, starts)])
-        self.q = np.concatenate([trial.q for trial in trials])
-        self.x = np.concatenate([trial.x for trial in trials])
-        self.x = self.x + _missing_noise(trials) * np.random.default_rng(0).normal(size=self.x.shape)
-        self.goal = np.concatenate(
-            [goal_in_force(trial.q, trial.goal if with_goal else None) for trial in trials]
+    def __init__(self, train: list[Trial], validation: list[Trial], stepper: Stepper) -> None:
+        self._stepper, trials = stepper, [*train, *validation]
+        lengths, known = np.array([len(trial) for trial in trials]), sum(map(len, train))
+        self.t = np.concatenate(
+            [np.cumsum(stepper.clock(np.diff(each.t, prepend=each.t[0]))) for each in trials]
         )
-        self.last = np.repeat(np.cumsum(lengths) - 1, lengths)  # the last row of each row's trial
-        self._first = np.repeat(np.cumsum(lengths) - lengths, lengths)
-        self.with_goal = with_goal
+        self._signals = np.concatenate(
+            [np.c_[t.q, t.x, goal_in_force(t.q, t.goal if stepper.takes_goals else None)] for t in trials]
+        )
+        self.q, self.x, self.goal = np.split(self._signals, [stepper.m, stepper.m + stepper.d], axis=1)
+        self.first = np.repeat(lengths.cumsum() - lengths, lengths)  # the first row of each row's trial
+        self.last = np.repeat(lengths.cumsum() - 1, lengths)
+        rows = np.arange(len(self.t))
+        self.fold = np.where(rows < known, rows * FOLDS * BLOCKS // known % FOLDS, VALIDATION)
 
-    def __len__(self) -> int:
-        return len(self.t)
+    def cut(self, length: int) -> "Sequences":
+        """The same rows, for a caller whose history begins anew every `length` rows."""
+        cut, rows = copy.copy(self), np.arange(len(self.t))
+        cut.first = rows - (rows - self.first) % length
+        return cut
 
-    def memory_states(
-        self, layout: Memory, random: np.random.Generator, *, thinning: int = 1
-    ) -> MemoryStates:
-        """Run the memory along every `thinning`-th row, in many randomly cut segments side by side."""
-        span = min(max(SEGMENT_ROWS, LEAST_SEGMENT_ROWS * thinning), len(self))
-        starts = np.arange(0, len(self), span) + random.integers(span)
-        starts = random.permutation(starts)[: MAX_ROWS // SEGMENT_ROWS]
-        rows = (starts + np.arange(0, span, thinning)[:, None]) % len(self)
-        spacing = np.diff(self.t[rows], axis=0, prepend=self.t[rows[:1]])
-        spacing[1:][self.last[rows[1:]] != self.last[rows[:-1]]] = 0.0
-        spacing = np.maximum(spacing, 0.0)
-        memory = np.empty((*rows.shape, layout.width), np.float32)
-        whole_history = np.cumsum(rows - self._first[rows] < thinning, axis=0) > 0
-        since_cut = np.repeat(np.arange(len(rows)), len(starts))
-        # As in `predict`, the goal sent at one kept row counts as in force until the next.
-        goals = self.goal[np.maximum(rows - thinning + 1, self._first[rows])]
-        every = np.concatenate([self.q[rows], self.x[rows], goals], axis=2)
-        now = layout.start(every[0])
-        for k, (signals, dt) in enumerate(zip(every, spacing)):
-            now = np.where(
-                dt[:, None] > 0, layout.advance(now, signals, layout.gains(dt)), layout.start(signals)
-            )
-            memory[k] = now
-        return MemoryStates(
-            rows.ravel(), memory.reshape(-1, layout.width), spacing.ravel(), since_cut, whole_history.ravel()
+    def starts(self, ahead: int, most: int) -> Array:
+        """Rows that have `ahead` more after them in their trial: all, or a spread of `most`."""
+        rows = np.flatnonzero(np.arange(len(self.t)) + ahead <= self.last)
+        # Drawn, since an even spread could fall into step with a sensor that refreshes every few rows.
+        return np.sort(np.random.default_rng(ahead).permutation(rows)[:most])
+
+    def memories(self, thinning: int = 1) -> Array:
+        """The memory at every row (n, W), for a caller who gives only every `thinning`-th row of history."""
+        layout, rows = self._stepper.memory, np.arange(len(self.t))
+        starts = np.flatnonzero((rows - self.first) % PIECE_ROWS < thinning)
+        first, last = self.first[starts], self.last[starts]
+        memories = np.empty((len(rows), layout.width), np.float32)
+        longest = int((rows - self.first).max()) + 1
+        reach = LEAD_IN_ROWS // thinning * thinning * (longest > PIECE_ROWS)
+        before = np.maximum(starts - reach, first)
+        memory = layout.start(self._signals[before])
+        for offset in range(-reach, min(PIECE_ROWS, longest), thinning):
+            now = np.clip(starts + offset, first, last)
+            # As in `predict`, the goal sent at one given row counts as in force until the next.
+            signals = np.c_[self.q[now], self.x[now], self.goal[np.minimum(before + 1, now)]]
+            memory, before = layout.advance(memory, signals, layout.gains(self.t[now] - self.t[before])), now
+            if offset >= 0:
+                own = (starts + offset <= last) & (self.first[now] == first)
+                memories[now[own]] = memory[own]
+        return memories
+
+    def state(self, memories: Array, at: Array) -> RolloutState:
+        """Just after the poses of the rows `at` were measured."""
+        past = np.maximum(at[:, None] - np.arange(self._stepper.params.taps + 1), self.first[at, None])
+        line = self._stepper.delay_line(self.t[at, None] - self.t[past], self._signals[past])
+        zero = np.zeros(len(at))
+        return RolloutState(
+            memories[at].astype(float), line, self.t[at] - self.t[self.first[at]], zero, zero, zero
         )
 
-    def pose_at(self, times: Array) -> Array:
-        """Shape (*times.shape, d)."""
-        return _interpolate(times, self.t, self.x)
-
-    def mean_goal(self, edges: Array) -> Array:
-        """The average goal between consecutive times of `edges` (n, K + 1), shape (n, K, m)."""
-        integral = np.cumsum(self.goal * np.diff(self.t, prepend=0.0)[:, None], axis=0)
-        means: Array = np.diff(_interpolate(edges, self.t, integral), axis=1) / np.diff(edges)[..., None]
-        return means
-
-
-def _missing_noise(trials: list[Trial]) -> Array | float:
-    """The noise, per pose channel, that brings a cleaner recording up to LEAST_NOISE."""
-    steps, jerks = (np.concatenate([np.diff(trial.x, n, axis=0) for trial in trials]) for n in (1, 3))
-    if not len(jerks):
-        return 0.0
-    # A third difference has 20 times the variance of the noise, and little of the motion.
-    lacking: Array = LEAST_NOISE**2 * np.mean(steps**2, axis=0) - np.mean(jerks**2, axis=0) / 20
-    return np.sqrt(np.maximum(lacking, 0.0))
-
-
-def _interpolate(times: Array, t: Array, values: Array) -> Array:
-    return np.stack([np.interp(times, t, column) for column in values.T], axis=-1)
+    def step(self, at: Array, stride: int) -> tuple[Array, Array, Array]:
+        """(q, goal, dt) of the steps from the rows `at`, as `Stepper` takes them."""
+        return self.q[at + stride], self.goal[at + 1], self.t[at + stride] - self.t[at]

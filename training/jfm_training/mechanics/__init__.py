@@ -1,0 +1,1 @@
+"""Learns the mechanics of a calibrated finger."""

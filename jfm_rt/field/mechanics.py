@@ -10,7 +10,7 @@ The paths :math:`p` and the springs :math:`k` are splines. :math:`z` is the dire
 slid, :math:`F` is what friction and stops hold back, and the glove corrects :math:`\theta` and the
 unexplained torque :math:`d`. Angles are in [rad], loads :math:`a` in caps, and torques in their product.
 
-Signals are (channels, B), for B fingers, moments or rollouts side by side. They may be `graph.Symbol`s.
+Signals are (channels, B), for B moments or rollouts side by side. They may be `graph.Symbol`s.
 """
 
 from typing import NamedTuple
@@ -25,7 +25,7 @@ CREEP_S, RELAXATION_S = 2.0, 0.5
 BLAMING = 0.45  # the share of each correction that goes to d
 LEAD_IN_S = 0.2  # in which the quick parts of the state settle
 RESTING = 0.006  # [rad] so near to its stop, a joint may be on it
-USUAL_LOAD = 0.3
+USUAL_LOAD = 0.3  # at which the equations are linearised
 MOST_LOAD = 3.0  # so that any input gives a finite answer
 DAMPING = STEP_S / 2  # per stiffness, of vibrations that are too quick for a step [s]
 
@@ -227,7 +227,7 @@ class Mechanics:
 class Servos(NamedTuple):
     q: Array
     speed: Array
-    unexplained: Array  # as a share of the goal [rad]
+    unexplained: Array  # e [rad]
 
 
 class Drive:

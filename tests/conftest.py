@@ -1,3 +1,4 @@
+import signal
 from dataclasses import fields
 
 import pytest
@@ -12,3 +13,8 @@ FLIPPED = Quirks(**{switch.name: not switch.default for switch in fields(Quirks)
 def wired(request):
     """The stock finger behind the real drivers, with every unverified behaviour one way, then the other."""
     return Wired(STOCK_RIG, quirks=request.param)
+
+
+def pytest_configure():
+    """A job in the background inherits an ignored SIGINT, and tests that send one would wait for ever."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

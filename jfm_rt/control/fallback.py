@@ -36,7 +36,8 @@ class Fallback:
 
     def start(self, state: State) -> None:
         self._learned.start(state)
-        self._calibrated.start(state)
+        if self._driving is self._calibrated:  # else it starts when it takes over
+            self._calibrated.start(state)
 
     def build(self, state: State, target: Sequence[float], ahead: Array) -> Problem:
         if state.elapsed > self._checked + CHECK_S:

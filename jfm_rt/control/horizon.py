@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jfm_rt.arrays import Array
+from jfm_rt.arrays import Array, interpolate
 from jfm_rt.field.mechanics import STEP_S, Mechanics
 from jfm_rt.field.parameters import LAGS
 
@@ -87,7 +87,7 @@ def variables(m: int, n: int, grid: Grid) -> tuple[Unknowns, Knowns]:
 
 def between(times: Array, knots: Array, values: Array) -> Array:
     """`values` (channels, knots, coefficients) at other times, along straight lines."""
-    found: Array = np.transpose([np.interp(times, knots, unit) for unit in np.eye(len(knots))]) @ values
+    found: Array = interpolate(times, knots, np.eye(len(knots))) @ values
     return found
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from jfm_rt.devices import GloveSample, ServoSample
 from jfm_rt.errors import Alarm
 from jfm_rt.estimation.tendon import TendonEstimator, path_terms
-from jfm_rt.rig import Finger, Rig
+from jfm_rt.rig import Rig
 from jfm_rt.rig.calibration import Calibration
 from jfm_rt.rig.pose import PoseReader
 
@@ -38,20 +38,6 @@ class State:
     upper: list[float] = field(default_factory=list)
     tendons: list[TendonEstimator] = field(default_factory=list)  # these change in place
     pose_alarm: Alarm | None = None  # set while the glove cannot tell the pose
-
-    def part(self, finger: Finger) -> "State":
-        """The state of one finger of a hand. The raw samples stay whole."""
-        q, load, goal, lower, upper, tendons = [], [], [], [], [], []
-        for i in finger.tendons:
-            q.append(self.q[i])
-            load.append(self.load[i])
-            goal.append(self.goal[i])
-            lower.append(self.lower[i])
-            upper.append(self.upper[i])
-            tendons.append(self.tendons[i])
-        joints, x = [self.joints[i] for i in finger.joints], [self.x[i] for i in finger.pose]
-        head = self.servos, self.glove, self.time, self.elapsed, self.dt, self.fresh
-        return State(*head, q, load, joints, x, goal, lower, upper, tendons)
 
 
 class Converter:

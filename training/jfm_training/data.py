@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jfm_rt.arrays import Array
-from jfm_training.streams import interpolate, mean_held
+from jfm_rt.arrays import Array, interpolate
+from jfm_training.streams import mean_held
 
 GAP_STEPS, SHORTEST_GAP_S = 4, 0.05
 TRIALS_TO_SPLIT_WHOLE = 8

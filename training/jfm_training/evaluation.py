@@ -16,10 +16,9 @@ from jfm_rt.rig.origin import Conversion, Misfit
 from jfm_training.baselines import ConstantJacobian, no_motion
 from jfm_training.data import Trial, usual_step
 from jfm_training.loading import ChannelLayout, channels_of, conversion_to, load_data
-from jfm_training.tasks import MAX_WINDOWS, Predictor, Task, errors, rmse, standard_tasks, windows
+from jfm_training.tasks import FORECAST_S, MAX_WINDOWS, Predictor, Task, errors, rmse, standard_tasks, windows
 
 FORMAT_VERSION = 1
-FORECAST_S = 0.18  # about a controller's horizon
 OUTDONE = 1.5  # times the error of a constant Jacobian that was fitted to the test rows themselves
 
 

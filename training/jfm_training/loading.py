@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jfm_rt.arrays import interpolate
 from jfm_rt.errors import BadInput
 from jfm_rt.field.info import ModelInfo
 from jfm_rt.field.matching import conversion_for
@@ -15,7 +16,7 @@ from jfm_rt.recording.format import Recording, RecordingInfo, read_recording
 from jfm_rt.rig import Finger
 from jfm_rt.rig.origin import Conversion, Misfit, Origin
 from jfm_training.data import Trial, longest_step
-from jfm_training.streams import interpolate, mean_held
+from jfm_training.streams import mean_held
 
 SLOW_GLOVE = 0.95  # the share of rows with a new pose, below which the glove sets the rows' times
 

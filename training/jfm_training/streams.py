@@ -2,14 +2,9 @@
 
 import numpy as np
 
-from jfm_rt.arrays import Array
+from jfm_rt.arrays import Array, interpolate
 
 LONGEST_HOLD_ROWS, LONGEST_HOLD_S = 25, 0.25
-
-
-def interpolate(times: Array, t: Array, values: Array) -> Array:
-    """`values` (N, k), sampled at `t`, at `times`."""
-    return np.column_stack([np.interp(times, t, channel) for channel in values.T])
 
 
 def mean_held(times: Array, t: Array, values: Array) -> Array:

@@ -13,6 +13,7 @@ from jfm_training.data import Trial
 STRIDES = (1, 4, 8)
 HISTORY_S, HISTORY_ROWS = 3.0, 64  # whichever is longer
 ROLLOUT_S = 2.0
+FORECAST_S = 0.18  # about a controller's horizon
 MAX_WINDOWS, MAX_ROLLOUTS = 20_000, 160
 BATCH_ROWS = 200_000
 

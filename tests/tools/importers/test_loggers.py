@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from jfm_rt.arrays import interpolate
 from jfm_rt.errors import BadInput
 from jfm_rt.recording.format import read_recording
-from jfm_training.streams import interpolate
 
 T = np.arange(300) / 100
 ROWS = np.arange(len(T))

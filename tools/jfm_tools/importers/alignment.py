@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from jfm_rt.arrays import Array
+from jfm_rt.arrays import Array, interpolate
 from jfm_rt.errors import BadInput
 from jfm_tools.importers.cleaning import CleanStream, Segment
 from jfm_tools.importers.source import ImportOptions, Role
 from jfm_training.data import longest_step
-from jfm_training.streams import interpolate
 
 RESTART_PAUSE_S = 60.0
 MAX_ROWS = 50_000_000

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from jfm_rt.arrays import Array
+from jfm_rt.arrays import Array, interpolate
 from jfm_rt.errors import BadInput
 from jfm_tools.importers.cleaning import CleanStream, Segment
-from jfm_training.streams import interpolate
 
 STEP_S, STRIDE_S = 0.01, 0.1
 MOST_STEPS, MOST_DIRECTIONS = 100_000, 4

@@ -9,11 +9,12 @@ from jfm_rt.arrays import Array
 from jfm_rt.field.mechanics import CREEP_S, RELAXATION_S, STEP_S, Drive, Mechanics, Servos
 from jfm_rt.field.parameters import Parameters
 from jfm_training.data import Trial, usual_step
+from jfm_training.tasks import FORECAST_S
 
 ROW_S = 0.01  # rows closer than this tell no more
 # A piece begins with time to settle. Then the sensor is hidden for about a controller's horizon, and shown.
-SETTLING_S, BLIND_S, SEEING_S, ROUNDS = 0.2, 0.18, 0.12, 3
-PIECE_S = SETTLING_S + BLIND_S  # the shortest
+SETTLING_S, SEEING_S, ROUNDS = 0.2, 0.12, 3
+PIECE_S = SETTLING_S + FORECAST_S  # the shortest
 
 
 class Pieces:
@@ -32,7 +33,7 @@ class Pieces:
             for name in ("q", "x", "goal")
         )
         self._angle = (to_joints @ pose).astype(np.float32)
-        self._settling, blind, seeing = (max(1, round(s / step)) for s in (SETTLING_S, BLIND_S, SEEING_S))
+        self._settling, blind, seeing = (max(1, round(s / step)) for s in (SETTLING_S, FORECAST_S, SEEING_S))
         left = np.concatenate([np.arange(len(trial))[::-1] for trial in trials])
         rounds = int(np.clip(np.median(left) // (blind + seeing), 1, ROUNDS))
         self._blind = ([False] * self._settling + ([True] * blind + [False] * seeing) * rounds)[:-seeing]
